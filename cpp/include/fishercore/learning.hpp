@@ -1,0 +1,29 @@
+// The heavy steps of learning. The loops around them are in python/fishercore/learning.
+#pragma once
+
+#include "fishercore/encoder.hpp"
+
+namespace fishercore {
+
+/// Writes the descriptors as dense float rows, and refuses the ones that no encoder would take.
+/// With a null `out` it only checks.
+void read_descriptors(const Descriptors&, float* out, const Execution& = {});
+
+/// Row k holds the sums of q z and of q z^2, in two halves. A `top_k` of zero keeps all q.
+Statistics learning_statistics(const Gmm&, const Descriptors&, Index top_k, const Execution& = {});
+/// Row k is the sum of x - c_k over the descriptors nearest to c_k.
+Statistics learning_statistics(const Codebook&, const Descriptors&, const Execution& = {});
+/// Row j is the sum of u_j [x, u].
+Statistics learning_statistics(const Dictionary&, const Descriptors&, const Execution& = {});
+Statistics learning_statistics(const HybridDictionary&, const Descriptors&, const Execution& = {});
+
+/// The gradient of a loss in the weights (`terms`) and the bias (`mass`) of a coder. Descriptor i
+/// belongs to the set owners[i], and row s of `upstream` is the gradient in set s's summed codes.
+Statistics coder_gradient(const SupervisedCoder&, const Descriptors&, const std::int64_t* owners,
+                          Matrix upstream, const Execution& = {});
+
+/// One sweep of block coordinate descent on |X - U B|^2 with rows of B at most 1 long, given the
+/// rows [U'X, U'U]. Unused atoms stay as they are.
+void update_atoms(Matrix atoms, Matrix moments, float* out);
+
+}  // namespace fishercore

@@ -1,0 +1,143 @@
+// The tile product that scores descriptors against a packed model.
+//
+// Every output is its bias plus its terms in order of depth. Skipping the zeros of a sparse row
+// therefore gives the same bits as the dense loop, and the choice between them is free.
+#pragma once
+
+#include "kernels/simd/vec.hpp"
+
+namespace fishercore::kernels {
+namespace {
+
+constexpr int kTileRows = 6;
+constexpr int kPanelVectors = kManyRegisters ? 4 : 2;
+
+/// The width of the next panel. Panels are balanced, since a narrow last one would be slow.
+inline Index panel_width(Index columns_left) {
+  const Index vectors = columns_left / kLanes;
+  const Index panels = (vectors + kPanelVectors - 1) / kPanelVectors;
+  return (vectors + panels - 1) / panels * kLanes;
+}
+
+/// Turns the rows of `matrix` into `columns` columns, stored panel by panel and then by depth.
+void pack(ConstRows matrix, Index depth, Index columns, float* out) {
+  for (Index first = 0, width = 0; first < columns; first += width) {
+    width = panel_width(columns - first);
+    float* panel = out + first * depth;
+    for (Index start = 0; start < depth; start += kPad) {
+      const Index end = smaller(start + kPad, depth);
+      for (Index j = 0; j < width; ++j) {
+        const float* from = first + j < matrix.count ? row(matrix, first + j) : nullptr;
+        for (Index k = start; k < end; ++k) panel[k * width + j] = from ? from[k] : 0.0f;
+      }
+    }
+  }
+}
+
+/// One panel over one block of the depth.
+struct PanelProduct {
+  Rows rows;
+  Index depth;
+  const float* panel;
+  ConstRows initial;  ///< The bias with a stride of zero, or the sums so far.
+  Rows out;
+};
+
+template <int R, int N>
+void dense_tile(const PanelProduct& product, Index first) {
+  Vec sums[R][N];
+  const float* x[R];
+  for (int r = 0; r < R; ++r) {
+    x[r] = row(product.rows, first + r);
+    for (int v = 0; v < N; ++v) sums[r][v] = load(row(product.initial, first + r) + v * kLanes);
+  }
+  const float* panel = product.panel;
+  for (Index k = 0; k < product.depth; ++k, panel += N * kLanes) {
+    Vec column[N];
+    for (int v = 0; v < N; ++v) column[v] = load(panel + v * kLanes);
+    for (int r = 0; r < R; ++r) {
+      const Vec value(x[r][k]);
+      for (int v = 0; v < N; ++v) sums[r][v] = xsimd::fma(value, column[v], sums[r][v]);
+    }
+  }
+  const Rows out = product.out;
+  for (int r = 0; r < R; ++r) {
+    for (int v = 0; v < N; ++v) store(row(out, first + r) + v * kLanes, sums[r][v]);
+  }
+}
+
+/// Where each row of a tile is not zero.
+struct NonZeros {
+  const std::int32_t* indices;
+  std::int32_t starts[kMaxTile + 1];
+};
+
+template <int N>
+void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
+  for (Index i = 0; i < product.rows.count; ++i) {
+    const float* x = row(product.rows, i);
+    Vec sums[N];
+    for (int v = 0; v < N; ++v) sums[v] = load(row(product.initial, i) + v * kLanes);
+    for (Index at = non_zeros.starts[i], end = non_zeros.starts[i + 1]; at < end; ++at) {
+      const Index k = non_zeros.indices[at];
+      const Vec value(x[k]);
+      const float* column = product.panel + k * N * kLanes;
+      for (int v = 0; v < N; ++v) sums[v] = xsimd::fma(value, load(column + v * kLanes), sums[v]);
+    }
+    float* out = row(product.out, i);
+    for (int v = 0; v < N; ++v) store(out + v * kLanes, sums[v]);
+  }
+}
+
+template <int N = kPanelVectors>
+void multiply_panel(const PanelProduct& product, Index width, const NonZeros* non_zeros) {
+  if constexpr (N > 1) {
+    if (width < N * kLanes) return multiply_panel<N - 1>(product, width, non_zeros);
+  }
+  if (non_zeros) return sparse_rows<N>(product, *non_zeros);
+  in_groups<kTileRows, 1>(0, product.rows.count, [&](auto rows, Index first) {
+    dense_tile<decltype(rows)::value, N>(product, first);
+  });
+}
+
+/// Judges by three rows whether listing the non-zeros would pay.
+inline bool mostly_zeros(Rows rows, Index depth, Index columns) {
+  if (depth < 128 || columns < 48 || depth % kPad != 0) return false;
+  Index non_zeros = 0;
+  for (Index sample = 0; sample < 3; ++sample) {
+    const float* x = row(rows, sample * rows.count / 3);
+    for (Index k = 0; k < depth; k += kLanes) {
+      non_zeros += count_bits(bits_of(load(x + k) != Vec(0.0f)));
+    }
+  }
+  return 4 * non_zeros < 3 * depth;
+}
+
+/// out = rows * panels + bias. `indices` is scratch for rows.count * kDepthBlock + kOverrun.
+void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices) {
+  for (Index start = 0; start < panels.depth; start += kDepthBlock) {
+    const Index depth = smaller(kDepthBlock, panels.depth - start);
+    const Rows block{rows.data + start, rows.count, depth, rows.stride};
+    const bool sparse = mostly_zeros(block, depth, panels.columns);
+    NonZeros non_zeros;
+    non_zeros.indices = indices;
+    non_zeros.starts[0] = 0;
+    for (Index i = 0; sparse && i < rows.count; ++i) {
+      const Index at = non_zeros.starts[i];
+      const auto non_zero = [x = row(block, i)](Index k) { return load(x + k) != Vec(0.0f); };
+      non_zeros.starts[i + 1] =
+          static_cast<std::int32_t>(at + list_where(depth, 0, indices + at, non_zero));
+    }
+    for (Index first = 0, width = 0; first < panels.columns; first += width) {
+      width = panel_width(panels.columns - first);
+      const Rows sums{out.data + first, rows.count, width, out.stride};
+      const ConstRows initial = start == 0 ? ConstRows{panels.bias + first, rows.count, width, 0}
+                                           : ConstRows{sums.data, rows.count, width, sums.stride};
+      const float* panel = panels.data + first * panels.depth + start * width;
+      multiply_panel({block, depth, panel, initial, sums}, width, sparse ? &non_zeros : nullptr);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace fishercore::kernels

@@ -1,0 +1,135 @@
+// Kernels that work along rows: reading descriptors, centring them, taking residuals.
+#pragma once
+
+#include "kernels/simd/vec.hpp"
+
+namespace fishercore::kernels {
+namespace {
+
+struct Half {
+  std::uint16_t bits;
+};
+
+template <class To, class From>
+To same_bits(From from) {
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <class T>
+float to_float(T value) {
+  return static_cast<float>(value);
+}
+
+// Free of branches, so that the compiler vectorises it for every instruction set.
+inline float to_float(Half half) {
+  const std::uint32_t moved = (half.bits & 0x7fffu) << 13;
+  const std::uint32_t exponent = moved & 0x0f800000u;
+  const std::uint32_t special = -std::uint32_t{exponent == 0x0f800000u};
+  const std::uint32_t subnormal = -std::uint32_t{exponent == 0};
+  // A subnormal gets the smallest normal number added to it, which is then subtracted.
+  const float raised =
+      same_bits<float>(moved + (112u << 23) + (special & 112u << 23) + (subnormal & 1u << 23));
+  const float size = raised - same_bits<float>(subnormal & 113u << 23);
+  return same_bits<float>(same_bits<std::uint32_t>(size) | (half.bits & 0x8000u) << 16);
+}
+
+template <class T>
+void read_rows_of(const Descriptors& set, Index first, Rows out, float* squared_lengths) {
+  constexpr Index kAhead = 4;
+  const Index width = set.width, whole = width / kLanes * kLanes;
+  const auto source = [&](Index i) {
+    const Index at = set.pick ? set.pick[first + i] : first + i;
+    return static_cast<const char*>(set.data) + at * set.row_bytes;
+  };
+  for (Index i = 0; i < out.count; ++i) {
+#ifdef __GNUC__
+    if (set.pick && i + kAhead < out.count) {
+      const char* ahead = source(i + kAhead);
+      for (Index byte = 0; byte < width * Index{sizeof(T)}; byte += 64) {
+        __builtin_prefetch(ahead + byte);
+      }
+    }
+#endif
+    const T* __restrict from = reinterpret_cast<const T*>(source(i));
+    float* __restrict to = row(out, i);
+    if constexpr (std::is_same_v<T, float>) {
+      if (width == out.width) {
+        squared_lengths[i] = sum_of_squares(width, [&](Index j) {
+          const Vec value = load(from + j);
+          store(to + j, value);
+          return value;
+        });
+        continue;
+      }
+    }
+    for (Index j = whole; j < out.width; j += kLanes) store(to + j, Vec(0.0f));
+    for (Index j = 0; j < width; ++j) to[j] = to_float(from[j]);
+    squared_lengths[i] = sum_of_squares(out.width, [&](Index j) { return load(to + j); });
+  }
+}
+
+/// Converts descriptors from `first` on into padded float rows.
+void read_rows(const Descriptors& set, Index first, Rows out, float* squared_lengths) {
+  switch (set.element) {
+    case Element::float32:
+      return read_rows_of<float>(set, first, out, squared_lengths);
+    case Element::float64:
+      return read_rows_of<double>(set, first, out, squared_lengths);
+    case Element::float16:
+      return read_rows_of<Half>(set, first, out, squared_lengths);
+    case Element::uint8:
+      return read_rows_of<std::uint8_t>(set, first, out, squared_lengths);
+  }
+}
+
+void squared_lengths(Rows rows, float* out) {
+  for (Index i = 0; i < rows.count; ++i) {
+    out[i] = sum_of_squares(rows.width, [x = row(rows, i)](Index j) { return load(x + j); });
+  }
+}
+
+/// Writes y = x - origin, followed at column `width` by y^2 or else with |y|^2 on the side.
+void center_rows(Rows rows, Index width, const float* origin, bool with_squares, Rows out,
+                 float* squared_lengths) {
+  for (Index i = 0; i < rows.count; ++i) {
+    const float* x = row(rows, i);
+    float* y = row(out, i);
+    const auto center = [&](Index j) {
+      const Vec value = load(x + j) - load(origin + j);
+      store(y + j, value);
+      return value;
+    };
+    if (with_squares) {
+      // Backwards, so that the padding of y is written before the squares that replace it.
+      for (Index j = rows.width - kLanes; j >= 0; j -= kLanes) {
+        const Vec value = center(j);
+        store(y + width + j, value * value);
+      }
+    } else {
+      squared_lengths[i] = sum_of_squares(rows.width, center);
+    }
+  }
+}
+
+/// From row i, subtracts value * atoms[index] for the codes from starts[i] to starts[i + 1].
+void subtract_rows(Rows rows, const Code* codes, const std::int32_t* starts, ConstRows atoms) {
+  in_groups<8, kLanes>(0, rows.width, [&](auto vectors, Index column) {
+    constexpr int N = decltype(vectors)::value;
+    for (Index i = 0; i < rows.count; ++i) {
+      float* x = row(rows, i) + column;
+      Vec rest[N];
+      for (int v = 0; v < N; ++v) rest[v] = load(x + v * kLanes);
+      for (const Code *code = codes + starts[i], *end = codes + starts[i + 1]; code < end; ++code) {
+        const float* atom = row(atoms, code->index) + column;
+        const Vec value(code->value);
+        for (int v = 0; v < N; ++v) rest[v] = xsimd::fnma(value, load(atom + v * kLanes), rest[v]);
+      }
+      for (int v = 0; v < N; ++v) store(x + v * kLanes, rest[v]);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace fishercore::kernels

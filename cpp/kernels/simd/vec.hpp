@@ -1,0 +1,119 @@
+// The vector type of this instruction set, and the loop shapes that the kernels share.
+#pragma once
+
+#include <cstring>
+#include <xsimd/xsimd.hpp>
+
+#include "kernels/table.hpp"
+
+static_assert(XSIMD_VERSION_MAJOR >= 14, "fishercore needs xsimd 14 or later");
+
+namespace fishercore::kernels {
+namespace {
+
+using Vec = xsimd::batch<float, FISHERCORE_ARCH>;
+using Mask = Vec::batch_bool_type;
+
+constexpr Index kLanes = Vec::size;
+constexpr bool kManyRegisters = kLanes == 16 || XSIMD_WITH_NEON64;  // 32 and not 16.
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kLowest = std::numeric_limits<float>::lowest();
+
+inline Vec load(const float* from) { return Vec::load_unaligned(from); }
+inline void store(float* to, Vec value) { value.store_unaligned(to); }
+inline Index smaller(Index a, Index b) { return a < b ? a : b; }
+inline Index larger(Index a, Index b) { return a < b ? b : a; }
+
+inline Vec lane_numbers() {
+  static constexpr float kNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return load(kNumbers);
+}
+
+template <class T>
+T* row(const RowsOf<T>& rows, Index i) {
+  return rows.data + i * rows.stride;
+}
+
+template <int N>
+struct Count {
+  static constexpr int value = N;
+};
+
+/// Covers [start, end) with calls body(Count<n>, position) that each take n units: first with
+/// n = N, then with halves of it for what is left.
+template <int N, Index kUnit, class Body>
+void in_groups(Index start, Index end, const Body& body) {
+  for (; start + N * kUnit <= end; start += N * kUnit) body(Count<N>{}, start);
+  if constexpr (N > 1) in_groups<N / 2, kUnit>(start, end, body);
+}
+
+/// The sum of squares of term(0), term(kLanes), ... over a padded width.
+template <class Term>
+float sum_of_squares(Index width, const Term& term) {
+  // Two chains hide the latency of the multiply-add.
+  Vec even(0.0f), odd(0.0f);
+  Index i = 0;
+  for (; i + 2 * kLanes <= width; i += 2 * kLanes) {
+    const Vec a = term(i), b = term(i + kLanes);
+    even = xsimd::fma(a, a, even);
+    odd = xsimd::fma(b, b, odd);
+  }
+  if (i < width) {
+    const Vec a = term(i);
+    even = xsimd::fma(a, a, even);
+  }
+  return xsimd::reduce_add(even + odd);
+}
+
+#ifdef _MSC_VER
+inline int lowest_bit(std::uint64_t bits) {
+  unsigned long position;
+  _BitScanForward64(&position, bits);
+  return static_cast<int>(position);
+}
+inline int count_bits(std::uint64_t bits) {
+  int count = 0;
+  for (; bits; bits &= bits - 1) ++count;
+  return count;
+}
+#else
+inline int lowest_bit(std::uint64_t bits) { return __builtin_ctzll(bits); }
+inline int count_bits(std::uint64_t bits) { return __builtin_popcountll(bits); }
+#endif
+
+/// The lanes of a mask as the low bits of an integer.
+inline std::uint64_t bits_of(Mask mask) {
+  auto bits = static_cast<std::uint32_t>(mask.mask());
+#if defined(__GNUC__) && defined(__AVX512F__)
+  // GCC 12 may spill 16 bits of a mask register and reload 64. Leaving that register stops it.
+  asm("" : "+r"(bits));
+#endif
+  return bits;
+}
+
+/// Lists `base` plus each position under `width` at which test(position) has a true lane, in
+/// order, and returns how many. It may write kOverrun more.
+template <class Test>
+Index list_where(Index width, std::int32_t base, std::int32_t* out, const Test& test) {
+  Index count = 0;
+  for (Index start = 0; start < width; start += 64) {
+    std::uint64_t bits = 0;
+    if (start + 64 <= width) {
+      for (Index i = 0; i < 64; i += kLanes) bits |= bits_of(test(start + i)) << i;
+    } else {
+      for (Index i = 0; start + i < width; i += kLanes) bits |= bits_of(test(start + i)) << i;
+    }
+    std::int32_t* next = out + count;
+    count += count_bits(bits);
+    // Four at a time whether or not they exist: a branch for each bit would be mispredicted.
+    do {
+      for (int i = 0; i < 4; ++i, bits &= bits - 1) {
+        *next++ = base + static_cast<std::int32_t>(start) + lowest_bit(bits | 1ULL << 63);
+      }
+    } while (bits);
+  }
+  return count;
+}
+
+}  // namespace
+}  // namespace fishercore::kernels

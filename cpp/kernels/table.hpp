@@ -1,0 +1,160 @@
+// What the SIMD kernels offer. Each instruction set fills one Table from the same source.
+//
+// This header is compiled with every set of flags, so it holds plain data and no functions: the
+// linker would keep one copy of an inline function, perhaps one that the processor cannot run.
+#pragma once
+
+#include "fishercore/views.hpp"
+
+namespace fishercore::kernels {
+
+/// Working rows start on a cache line and are padded with zeros to a multiple of this.
+constexpr Index kPad = 16;
+/// The product takes this much of the depth at a time.
+constexpr Index kDepthBlock = 512;
+/// The most rows that `multiply` and the mixture kernels take in one call.
+constexpr Index kMaxTile = 96;
+/// A mixture candidate is its row in the tile, shifted by this, plus its component.
+constexpr int kRowShift = 24;
+/// Lists of candidates or indices may be overrun by this many elements.
+constexpr Index kOverrun = 16;
+
+template <class T>
+struct RowsOf {
+  T* data;
+  Index count;
+  Index width;  ///< Padded.
+  Index stride;
+};
+using Rows = RowsOf<float>;
+using ConstRows = RowsOf<const float>;
+
+/// One non-zero of a descriptor's code.
+struct Code {
+  std::int32_t row;
+  std::int32_t index;
+  float value;
+};
+
+/// A Code within the list of its component or atom.
+struct Member {
+  std::int32_t row;
+  float value;
+};
+
+/// A matrix in the layout of `pack`, with a bias for each of its padded columns.
+struct Panels {
+  const float* data;
+  const float* bias;
+  Index depth;
+  Index columns;
+};
+
+/// One stage of matching pursuit, on atoms scaled to unit curvature.
+struct Pursuit {
+  ConstRows gram;
+  int steps;
+  std::int32_t first_index;  ///< Added to the index of every code.
+};
+
+/// How the supervised code enters the slopes of a hybrid dictionary.
+struct Guide {
+  Index discriminative;
+  Index residual;
+  Index residual_column;  ///< Where the residual slopes start.
+  const float* pull;      ///< lambda over the root of the curvature, for each atom.
+};
+
+/// Which components of a mixture a descriptor keeps.
+struct Selection {
+  Index top_k;      ///< Zero for no limit.
+  float window;     ///< Scores further than this under the best do not matter.
+  float sharpness;  ///< Shares are the softmax of the scores times this.
+};
+
+/// A mixture's exact score: constant - |(x - mean) * inverse_deviation|^2 / 2.
+struct Components {
+  const float* constants;
+  const float* means;
+  const float* inverse_deviations;  ///< Null for a codebook.
+  Index stride;
+};
+
+/// What a member adds to its block: value times x, x - mean, or the pair z and z^2 - shift.
+struct Terms {
+  const float* means;               ///< Null for x.
+  const float* inverse_deviations;  ///< Null unless for the pair.
+  Index stride;
+  float shift;
+};
+
+/// Members listed block by block. Blocks without members are left untouched.
+struct Groups {
+  const Member* members;
+  const std::int32_t* starts;
+  Index count;
+};
+
+/// Where a row of SIFT patches finds its cells, which are eight orientations each.
+struct Patches {
+  const float* cells;
+  Index count;
+  Index patch_stride;
+  Index bin_row_stride;
+  Index bin_column_stride;
+  const float* bin_weights;  ///< Sixteen.
+  bool root;
+};
+
+struct Table {
+  const char* name;
+  Index lanes;
+
+  // rows.hpp
+  void (*read_rows)(const Descriptors& set, Index first, Rows out, float* squared_lengths);
+  void (*squared_lengths)(Rows rows, float* out);
+  void (*center_rows)(Rows rows, Index width, const float* origin, bool with_squares, Rows out,
+                      float* squared_lengths);
+  void (*subtract_rows)(Rows rows, const Code* codes, const std::int32_t* starts, ConstRows atoms);
+
+  // product.hpp
+  void (*pack)(ConstRows matrix, Index depth, Index columns, float* out);
+  void (*multiply)(Rows rows, const Panels& panels, Rows out, std::int32_t* indices);
+
+  // pursuit.hpp
+  void (*guide_slopes)(Rows products, const Guide& guide, Rows slopes, float* squared_codes);
+  void (*pursue)(const Pursuit& pursuit, Rows slopes, const float* least_steps, Index first_row,
+                 Code* codes, Index codes_per_row);
+  void (*lasso)(ConstRows gram, const float* thresholds, float least_step, float* slopes,
+                float* code);
+  void (*sum_rectified)(Rows products, const float* weights, float* sums);
+  Index (*list_positive)(const float* values, Index width, std::int32_t* out);
+
+  // mixture.hpp
+  void (*least_scores)(Rows scores, const Selection& selection, float* scratch, float* out);
+  void (*list_candidates)(Rows scores, const float* thresholds, std::int32_t* candidates,
+                          std::int32_t* starts);
+  void (*rescore)(Rows rows, const Components& components, const std::int32_t* candidates,
+                  Index count, float* exact);
+  void (*share_out)(const float* exact, const std::int32_t* starts, Index rows,
+                    const Selection& selection, float* shares, float* bests, float* leasts,
+                    float* totals);
+  void (*add_tails)(Rows scores, const float* thresholds, const float* bests, float* totals);
+
+  // pooling.hpp
+  void (*accumulate)(Rows rows, const Groups& groups, const Terms& terms, const bool* started,
+                     float* blocks);
+  void (*add)(const float* values, Index count, float* sums);
+  float (*signed_power)(const float* values, Index count, float power, float* out);
+  void (*scale)(float* values, Index count, float factor);
+
+  // sift.hpp
+  void (*orientation_strip)(Matrix image, Index column, float* planes);
+  void (*triangle_filter)(ConstRows rows, Index center, Index radius, float* out);
+  void (*describe_patches)(const Patches& patches, float* out);
+};
+
+/// The table of the active instruction set.
+const Table& active();
+
+}  // namespace fishercore::kernels

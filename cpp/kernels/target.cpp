@@ -1,0 +1,44 @@
+// Compiled once for each instruction set. Everything but the table has internal linkage, and
+// nothing here allocates, throws, starts threads or uses a standard container.
+#include "kernels/simd/mixture.hpp"
+#include "kernels/simd/pooling.hpp"
+#include "kernels/simd/product.hpp"
+#include "kernels/simd/pursuit.hpp"
+#include "kernels/simd/rows.hpp"
+#include "kernels/simd/sift.hpp"
+
+#define FISHERCORE_QUOTE(word) #word
+#define FISHERCORE_NAME(macro) FISHERCORE_QUOTE(macro)
+
+namespace fishercore::kernels {
+
+extern const Table FISHERCORE_TARGET;
+const Table FISHERCORE_TARGET = {
+    FISHERCORE_NAME(FISHERCORE_TARGET),
+    kLanes,
+    read_rows,
+    squared_lengths,
+    center_rows,
+    subtract_rows,
+    pack,
+    multiply,
+    guide_slopes,
+    pursue,
+    lasso,
+    sum_rectified,
+    list_positive,
+    least_scores,
+    list_candidates,
+    rescore,
+    share_out,
+    add_tails,
+    accumulate,
+    add,
+    signed_power,
+    scale,
+    orientation_strip,
+    triangle_filter,
+    describe_patches,
+};
+
+}  // namespace fishercore::kernels
