@@ -66,6 +66,7 @@ class PackedMatrix {
 
   Index columns() const { return static_cast<Index>(bias_.size()); }  ///< Padded.
   Buffer<float>& bias() { return bias_; }
+  const Buffer<float>& bias() const { return bias_; }
   /// How many rows to multiply at a time, so that they are still in cache when they are used.
   Index tile_rows() const;
   void multiply(Rows rows, Rows out) const;

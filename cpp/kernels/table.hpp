@@ -142,8 +142,8 @@ struct Table {
   void (*add_tails)(Rows scores, const float* thresholds, const float* bests, float* totals);
 
   // pooling.hpp
-  void (*accumulate)(Rows rows, const Groups& groups, const Terms& terms, const bool* started,
-                     float* blocks);
+  void (*accumulate)(Rows rows, const Groups& groups, const Terms& terms,
+                     const std::uint8_t* started, float* blocks);
   void (*add)(const float* values, Index count, float* sums);
   float (*signed_power)(const float* values, Index count, float power, float* out);
   void (*scale)(float* values, Index count, float factor);

@@ -10,7 +10,8 @@ void check_values(Matrix matrix, const char* name, double limit) {
   for (Index i = 0; i < matrix.rows * matrix.columns; ++i) {
     const float value = matrix.data[i];
     if (std::abs(value) <= bound) continue;
-    if (std::isnan(value)) refuse(name, " must be finite, but row ", i / matrix.columns, " has NaN");
+    if (std::isnan(value))
+      refuse(name, " must be finite, but row ", i / matrix.columns, " has NaN");
     refuse(name, " must be finite and at most ", limit, " in size, but row ", i / matrix.columns,
            " has ", value);
   }

@@ -10,6 +10,8 @@ namespace fishercore {
 
 /// No descriptor may be longer: sums of products of two such numbers must fit in a float.
 constexpr double kMaxLength = 1e16;
+/// Under this, squares underflow.
+constexpr double kMinLength = 1e-15;
 
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {

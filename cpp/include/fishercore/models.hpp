@@ -15,6 +15,7 @@ struct PackedAffine;
 /// A Gaussian mixture with diagonal covariances. `weights` has one row.
 struct Gmm {
   Gmm(Matrix weights, Matrix means, Matrix variances);
+  Index components() const;
   std::shared_ptr<const PackedMixture> packed;
 };
 

@@ -83,7 +83,8 @@ void rescore(Rows rows, const Components& components, const std::int32_t* candid
 
 /// e^x for x <= 0, to a part in ten million; zero where it would be subnormal.
 inline Vec exp_of_negative(Vec x) {
-  constexpr float kRound = 12582912.0f + 127;  // Adding it leaves a biased exponent in the low bits.
+  constexpr float kRound =
+      12582912.0f + 127;  // Adding it leaves a biased exponent in the low bits.
   const Vec shifted = xsimd::fma(x, Vec(1.44269504f), Vec(kRound));
   const Vec twos = shifted - kRound;
   const Vec rest = xsimd::fnma(twos, Vec(-2.12194440e-4f), xsimd::fnma(twos, Vec(0.693359375f), x));
@@ -146,7 +147,8 @@ void add_tails(Rows scores, const float* thresholds, const float* bests, float* 
     Vec tail(0.0f);
     for (Index j = 0; j < scores.width; j += kLanes) {
       const Vec own = load(score + j);
-      const Vec gap = xsimd::max(xsimd::select(own < threshold, own - best, Vec(kLowest)), Vec(-80));
+      const Vec gap =
+          xsimd::max(xsimd::select(own < threshold, own - best, Vec(kLowest)), Vec(-80));
       const Vec bits = xsimd::fma(gap, Vec(12102203.0f), Vec(1064866805.0f));
       tail += xsimd::bitwise_cast<float>(xsimd::to_int(bits));
     }

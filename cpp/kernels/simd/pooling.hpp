@@ -10,7 +10,8 @@ enum class Term { plain, centered, standardized };
 
 /// Sums each block's members in registers, one strip of columns at a time.
 template <Term kTerm>
-void accumulate_as(Rows rows, Groups groups, Terms terms, const bool* started, float* blocks) {
+void accumulate_as(Rows rows, Groups groups, Terms terms, const std::uint8_t* started,
+                   float* blocks) {
   constexpr int kMoments = kTerm == Term::standardized ? 2 : 1;
   constexpr int kStrip = (kManyRegisters || kTerm == Term::plain ? 8 : 4) / kMoments;
   const Vec shift(terms.shift);
@@ -53,7 +54,7 @@ void accumulate_as(Rows rows, Groups groups, Terms terms, const bool* started, f
 }
 
 /// Adds the members' terms to the blocks that have started, and overwrites the others.
-void accumulate(Rows rows, const Groups& groups, const Terms& terms, const bool* started,
+void accumulate(Rows rows, const Groups& groups, const Terms& terms, const std::uint8_t* started,
                 float* blocks) {
   const auto run = terms.inverse_deviations ? accumulate_as<Term::standardized>
                    : terms.means            ? accumulate_as<Term::centered>

@@ -20,7 +20,8 @@ class Largest {
 
   Index position() const {
     const Mask winners = sizes_ == Vec(xsimd::reduce_max(sizes_));
-    return static_cast<Index>(-xsimd::reduce_max(xsimd::select(winners, -positions_, Vec(kLowest))));
+    return static_cast<Index>(
+        -xsimd::reduce_max(xsimd::select(winners, -positions_, Vec(kLowest))));
   }
 
  private:

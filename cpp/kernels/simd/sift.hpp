@@ -21,10 +21,11 @@ inline Vec eighths(Vec down, Vec right) {
   const Vec rise = xsimd::abs(down), run = xsimd::abs(right);
   const Vec ratio = xsimd::min(rise, run) / xsimd::max(xsimd::max(rise, run), Vec(1e-30f));
   // Abramowitz and Stegun, Handbook of Mathematical Functions, 4.4.49.
-  constexpr float kSeries[] = {-0.0161657367f, 0.0429096138f,  -0.0752896400f, 0.1065626393f,
+  constexpr float kSeries[] = {-0.0161657367f, 0.0429096138f, -0.0752896400f, 0.1065626393f,
                                -0.1420889944f, 0.1999355085f, -0.3333314528f, 1.0f};
   Vec series(0.0028662257f);
-  for (const float coefficient : kSeries) series = xsimd::fma(series, ratio * ratio, Vec(coefficient));
+  for (const float coefficient : kSeries)
+    series = xsimd::fma(series, ratio * ratio, Vec(coefficient));
   Vec angle = series * ratio * 1.27323954f;
   angle = xsimd::select(rise > run, 2.0f - angle, angle);
   angle = xsimd::select(right < Vec(0.0f), 4.0f - angle, angle);

@@ -1,0 +1,49 @@
+// What the binding files share. A binding makes views, drops the GIL and makes one call.
+#pragma once
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+
+#include "fishercore/fishercore.hpp"
+
+namespace fishercore::bindings {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+using Floats = py::array_t<float, py::array::c_style>;
+using Doubles = py::array_t<double, py::array::c_style>;
+using Indices = py::array_t<std::int64_t, py::array::c_style>;
+
+/// A 2-D array, or a 1-D one as a single row.
+Matrix matrix_view(const Floats& array);
+Descriptors set_view(const py::array& array, Index number, const Indices* pick = nullptr,
+                     const Doubles* weights = nullptr);
+float* output_view(Floats& array, Index size);
+
+template <class T>
+const T* if_given(const std::optional<T>& value) {
+  return value ? &*value : nullptr;
+}
+
+/// An execution that Ctrl-C interrupts.
+Execution interruptible(int threads);
+
+template <class Call>
+auto without_gil(const Call& call) {
+  const py::gil_scoped_release release;
+  return call();
+}
+
+py::tuple to_python(Statistics statistics);
+py::tuple to_python(SparseCodes codes);
+Statistics statistics_from(const py::tuple& tuple);
+
+void bind_models(py::module_& module);
+void bind_encoders(py::module_& module);
+void bind_learning(py::module_& module);
+
+}  // namespace fishercore::bindings

@@ -1,0 +1,102 @@
+// Between NumPy arrays and the library's views and results.
+#include <chrono>
+
+#include "bindings/bindings.hpp"
+#include "runtime/checks.hpp"
+
+namespace fishercore::bindings {
+namespace {
+
+Element element_of(const py::dtype& dtype) {
+  if (dtype.byteorder() == '=' || dtype.byteorder() == '|' || dtype.byteorder() == '<') {
+    if (dtype.char_() == 'f') return Element::float32;
+    if (dtype.char_() == 'd') return Element::float64;
+    if (dtype.char_() == 'e') return Element::float16;
+    if (dtype.char_() == 'B') return Element::uint8;
+  }
+  throw py::type_error("the cores take native float32, float64, float16 or uint8 descriptors");
+}
+
+/// An array that takes over the vector's memory.
+template <class T>
+py::array_t<T> adopt(std::vector<T>&& values, std::vector<Index> shape = {}) {
+  auto owned = std::make_unique<std::vector<T>>(std::move(values));
+  if (shape.empty()) shape = {static_cast<Index>(owned->size())};
+  const py::capsule owner(owned.get(),
+                          [](void* held) { delete static_cast<std::vector<T>*>(held); });
+  return py::array_t<T>(shape, owned.release()->data(), owner);
+}
+
+}  // namespace
+
+Matrix matrix_view(const Floats& array) {
+  if (array.ndim() == 1) return {array.data(), 1, array.shape(0)};
+  if (array.ndim() != 2) refuse("expected a 1-D or 2-D array, not ", array.ndim(), "-D");
+  return {array.data(), array.shape(0), array.shape(1)};
+}
+
+Descriptors set_view(const py::array& array, Index number, const Indices* pick,
+                     const Doubles* weights) {
+  if (array.ndim() != 2 ||
+      (array.size() > 0 && array.shape(1) > 1 && array.strides(1) != array.itemsize())) {
+    refuse("set ", number, " must be a 2-D array with contiguous rows");
+  }
+  Descriptors set{array.data(), array.shape(0), array.shape(1), array.strides(0),
+                  element_of(array.dtype())};
+  set.number = number;
+  if (pick) {
+    const auto is_row = [&](std::int64_t row) { return row >= 0 && row < array.shape(0); };
+    set.pick = pick->data();
+    set.count = pick->size();
+    if (!std::all_of(set.pick, set.pick + set.count, is_row)) refuse("a picked row does not exist");
+  }
+  if (weights) {
+    if (weights->ndim() != 1 || weights->size() != set.count) {
+      refuse("set ", number, " needs a 1-D array of ", set.count,
+             " weights, one for each descriptor, not ", weights->size());
+    }
+    set.weights = weights->data();
+  }
+  return set;
+}
+
+float* output_view(Floats& array, Index size) {
+  if (array.size() != size) refuse("out must hold ", size, " numbers, not ", array.size());
+  return array.mutable_data();
+}
+
+Execution interruptible(int threads) {
+  // Taking the GIL can mean a wait, so it happens a few times a second and no more.
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::milliseconds kInterval(100);
+  return {threads, [next = Clock::now() + kInterval, kInterval]() mutable {
+            if (Clock::now() < next) return;
+            const py::gil_scoped_acquire acquire;
+            if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+            next = Clock::now() + kInterval;
+          }};
+}
+
+py::tuple to_python(Statistics statistics) {
+  const auto blocks = static_cast<Index>(statistics.mass.size());
+  const Index width = static_cast<Index>(statistics.terms.size()) / blocks;
+  return py::make_tuple(statistics.count, statistics.weight, statistics.objective,
+                        adopt(std::move(statistics.mass)),
+                        adopt(std::move(statistics.terms), {blocks, width}));
+}
+
+py::tuple to_python(SparseCodes codes) {
+  return py::make_tuple(adopt(std::move(codes.values)), adopt(std::move(codes.indices)),
+                        adopt(std::move(codes.starts)));
+}
+
+Statistics statistics_from(const py::tuple& tuple) {
+  const auto values = [&](int position) {
+    const auto array = tuple[position].cast<Doubles>();
+    return std::vector<double>(array.data(), array.data() + array.size());
+  };
+  return {tuple[0].cast<double>(), tuple[1].cast<double>(), tuple[2].cast<double>(), values(3),
+          values(4)};
+}
+
+}  // namespace fishercore::bindings

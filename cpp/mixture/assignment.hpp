@@ -1,0 +1,31 @@
+// Assigns descriptors to the components of a mixture or the centres of a codebook.
+#pragma once
+
+#include "mixture/packed_mixture.hpp"
+#include "pooling/segment.hpp"
+
+namespace fishercore {
+
+class MixtureCoder : public Coder {
+ public:
+  /// Keeps the `top_k` best components (zero: all) and shares a descriptor among them by the
+  /// softmax of sharpness * score. Shares under `least_share` are then dropped.
+  MixtureCoder(std::shared_ptr<const PackedMixture> mixture, Index top_k, double least_share,
+               double sharpness = 1);
+
+  void code(Segment& segment) const override;
+
+  bool needs_objective = false;
+
+ private:
+  struct Tile;
+  void screen(Tile& tile, const float* squared_lengths) const;
+  bool select(Tile& tile) const;
+  void emit(const Tile& tile, Index first, Segment& segment) const;
+
+  std::shared_ptr<const PackedMixture> mixture_;
+  kernels::Selection selection_;
+  float least_share_;
+};
+
+}  // namespace fishercore

@@ -1,0 +1,170 @@
+// Generalized max pooling (Murray and Perronnin, "Generalized Max Pooling").
+//
+// For each component or atom, xi minimises sum w_i (phi_i . xi - 1)^2 + rho |xi|^2. With the rows
+// of A = sqrt(w_i / rho) phi_i and t_i = sqrt(w_i), that is
+//     sqrt(rho) xi = (A'A + I)^-1 A't = A'(AA' + I)^-1 t,
+// and the smaller of the two systems is solved.
+#include <Eigen/Cholesky>
+#include <cmath>
+
+#include "pooling/plan.hpp"
+#include "runtime/parallel.hpp"
+
+namespace fishercore {
+namespace {
+
+using FloatRows = Eigen::Map<Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>,
+                             Eigen::Unaligned, Eigen::OuterStride<>>;
+
+FloatRows as_eigen(Rows rows, Index width) {
+  return {rows.data, rows.count, width, Eigen::OuterStride<>(rows.stride)};
+}
+
+/// The rows that descriptors contribute to one owner, its blocks side by side.
+class Contributions {
+ public:
+  void gather(const Coder& coder, const std::vector<Segment>& segments,
+              const std::vector<Block>& blocks) {
+    const Index owner = blocks.front().owner;
+    Index count = 0;
+    for (const Segment& segment : segments)
+      count += segment.starts[owner + 1] - segment.starts[owner];
+    width = coder.width * static_cast<Index>(blocks.size());
+    rows = rows_in(storage_, count, width);
+    targets.resize(count);
+    kernels::Terms terms = coder.terms;
+    if (terms.means) terms.means += owner * terms.stride;
+    if (terms.inverse_deviations) terms.inverse_deviations += owner * terms.stride;
+    float* term = room(term_, coder.block_floats());
+    Index i = 0;
+    for (const Segment& segment : segments) {
+      for (std::int32_t at = segment.starts[owner]; at < segment.starts[owner + 1]; ++at, ++i) {
+        const std::int32_t just_this[] = {at, at + 1};
+        const std::uint8_t started = 0;
+        kernels::active().accumulate(segment.rows, {segment.members.data(), just_this, 1}, terms,
+                                     &started, term);
+        targets[i] =
+            segment.weights.empty() ? 1 : std::sqrt(segment.weights[segment.members[at].row]);
+        float* out = row(rows, i);
+        for (const Block& block : blocks) {
+          const auto scale = static_cast<float>(block.scale * targets[i]);
+          for (Index j = 0; j < coder.width; ++j) out[j] = term[block.offset + j] * scale;
+          out += coder.width;
+        }
+        std::fill(out, row(rows, i) + rows.width, 0.0f);
+      }
+    }
+  }
+
+  double energy() const {
+    double sum = 0;
+    for (Index i = 0; i < rows.count; ++i) sum += squared_length(row(rows, i), width);
+    return sum;
+  }
+
+  /// sqrt(rho) xi.
+  Eigen::VectorXd solve(double rho) {
+    // The rounding of a float Gram matrix grows with its trace, against the identity beside it.
+    constexpr double kMostTraceInFloat = 1000;
+    const bool in_float = energy() < kMostTraceInFloat * rho;
+    FloatRows a = as_eigen(rows, width);
+    a = (a.cast<double>() * (1 / std::sqrt(rho))).cast<float>();
+    const bool dual = rows.count <= width;
+    Rows side = rows;
+    if (!dual) {
+      side = rows_in(transposed_, width, rows.count);
+      for (Index j = 0; j < width; ++j)
+        std::fill_n(row(side, j) + side.width - kernels::kPad, kernels::kPad, 0.0f);
+      as_eigen(side, rows.count) = a.transpose();
+    }
+    const Eigen::MatrixXd system = gram_plus_identity(side, dual ? width : rows.count, in_float);
+    const auto solve_system = [&](const Eigen::VectorXd& right) -> Eigen::VectorXd {
+      if (in_float) return system.llt().solve(right);
+      return system.ldlt().solve(right);  // It pivots, in case the identity is lost to rounding.
+    };
+    const auto combine = [&](const Eigen::VectorXd& shares) {
+      Eigen::VectorXd sum = Eigen::VectorXd::Zero(width);
+      for (Index i = 0; i < rows.count; ++i) sum += shares[i] * a.row(i).cast<double>().transpose();
+      return sum;
+    };
+    return dual ? combine(solve_system(targets)) : solve_system(combine(targets));
+  }
+
+  Rows rows{};
+  Index width = 0;
+  Eigen::VectorXd targets;
+
+ private:
+  Eigen::MatrixXd gram_plus_identity(Rows side, Index depth, bool in_float) {
+    Eigen::MatrixXd system = Eigen::MatrixXd::Identity(side.count, side.count);
+    if (in_float) {
+      const Rows gram = rows_in(gram_, side.count, side.count);
+      PackedMatrix(read_only(side), depth).multiply(side, gram);
+      system += as_eigen(gram, side.count).transpose().cast<double>();
+    } else {
+      system.selfadjointView<Eigen::Lower>().rankUpdate(as_eigen(side, depth).cast<double>());
+    }
+    return system;
+  }
+
+  Buffer<float> storage_, term_, transposed_, gram_;
+};
+
+}  // namespace
+
+double generalized_max_pool(const SegmentedSet& set, const Encoder::Plan& plan, Sums& sums,
+                            const Execution& execution) {
+  const Coder& coder = *plan.coder;
+  std::vector<Segment> segments(set.segments());
+  parallel_for(set.segments(), execution, [&](Index i) {
+    set.read(i, segments[i]);
+    coder.code(segments[i]);
+    segments[i].group(coder.blocks, false);
+    segments[i].merge_repeats();
+  });
+
+  sums.reset(coder);
+  for (const Segment& segment : segments) {
+    for (const float length : segment.squared_lengths)
+      sums.longest = std::max(sums.longest, length);
+    for (const Code& code : segment.codes) {
+      sums.mass[code.index] +=
+          code.value * (segment.weights.empty() ? 1 : segment.weights[code.row]);
+    }
+  }
+  set.check_longest(sums.longest);
+
+  std::vector<std::vector<Block>> blocks_of(coder.blocks);
+  for (const Block& block : plan.layout.blocks) blocks_of[block.owner].push_back(block);
+  const auto for_each_owner = [&](const auto& use) {
+    parallel_for(coder.blocks, execution, [&](Index owner) {
+      if (blocks_of[owner].empty()) return;
+      const Scratch<Contributions> contributions;
+      contributions->gather(coder, segments, blocks_of[owner]);
+      if (contributions->rows.count > 0) use(owner, *contributions);
+    });
+  };
+
+  std::vector<double> energies(coder.blocks);
+  for_each_owner([&](Index owner, Contributions& rows) { energies[owner] = rows.energy(); });
+  double energy = 0;
+  for (const double part : energies) energy += part;
+  if (energy == 0) return 1;
+  const auto count = static_cast<double>(set.weighted_count());
+  const double rho = plan.pooling.ridge * energy / count;
+
+  // The sums get rho xi, which has the size of sum pooling and so fits a float.
+  for_each_owner([&](Index owner, Contributions& rows) {
+    const Eigen::VectorXd solution = rows.solve(rho);
+    float* terms = sums.start(owner);
+    Index at = 0;
+    for (const Block& block : blocks_of[owner]) {
+      Eigen::Map<Eigen::VectorXf>(terms + block.offset, coder.width) =
+          (solution.segment(at, coder.width) * (std::sqrt(rho) / block.scale)).cast<float>();
+      at += coder.width;
+    }
+  });
+  return (plan.layout.average ? count * count : 1) / rho;
+}
+
+}  // namespace fishercore
