@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--data", metavar="DIR", help="a folder of real data, for the tests that use it"
+    )
+    parser.addoption("--download", action="store_true", help="run tests that fetch models")
+
+
+@pytest.fixture(scope="session")
+def data(request):
+    """The folder of real images and descriptors."""
+    folder = request.config.getoption("--data")
+    if folder is None:
+        pytest.skip("needs --data DIR")
+    return Path(folder)
