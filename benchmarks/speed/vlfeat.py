@@ -51,6 +51,10 @@ def _copy(pointer, shape):
     return np.ctypeslib.as_array(ctypes.cast(pointer, ctypes.POINTER(ctypes.c_float)), shape).copy()
 
 
+def set_threads(count):
+    _call("set_num_threads", count)
+
+
 def fisher(x, weights, means, variances, *, square_root=True, normalized=True, fast=False):
     """The Fisher vector of one set; the defaults are VLFeat's "improved" form."""
     x, weights, means, variances = _floats(x, weights, means, variances)

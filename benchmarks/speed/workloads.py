@@ -1,0 +1,99 @@
+"""Descriptors, images and models to time: generated, or real where a data folder has them."""
+
+from functools import cache
+
+import numpy as np
+from PIL import Image
+
+import fishercore as fc
+
+
+def _generated(count, width, seed):
+    """Overlapping clusters with the falling spectrum that a PCA leaves."""
+    centers = np.random.default_rng(width).standard_normal((100, width), np.float32)
+    random = np.random.default_rng([seed, width])
+    rows = random.standard_normal((count, width), np.float32)
+    rows += 0.7 * centers[random.integers(len(centers), size=count)]
+    rows /= np.sqrt(np.arange(1, width + 1, dtype=np.float32))
+    return rows
+
+
+def _photograph(random, size):
+    """Texture at several scales, so that no patch is flat."""
+    layers = [
+        Image.fromarray(random.integers(256, size=(n, n, 3), dtype=np.uint8)).resize(size)
+        for n in (6, 24, 96)
+    ]
+    return Image.blend(layers[0], Image.blend(*layers[1:], 0.4), 0.5)
+
+
+def _as_type(rows, dtype):
+    return (rows * 40 + 128).clip(0, 255).astype(dtype) if dtype == "uint8" else rows.astype(dtype)
+
+
+class Workloads:
+    """With a data folder, width 64 is dense SIFT after PCA and width 512 is VGG-16."""
+
+    def __init__(self, data, scratch):
+        self.data, self.scratch = data, scratch
+        self._real, self.model = cache(self._real), cache(self.model)
+
+    def _real(self, width, training):
+        file, key = {
+            (64, True): ("caltech-sift64", "train"),
+            (64, False): ("caltech-sift64", "sets"),
+            (512, True): ("birds17-vgg16", "train"),
+            (512, False): ("birds-vgg16-two-scales", "sets"),
+        }[width, training]
+        with np.load(self.data / "descriptors" / f"{file}.npz") as arrays:
+            rows = arrays[key].reshape(-1, width)
+        return np.random.default_rng(0).permutation(rows) if training else rows
+
+    def rows(self, count, width, dtype="float32", *, training=False):
+        """Real rows are repeated when there are too few. Training rows are other rows."""
+        if self.data and width in (64, 512) and dtype != "uint8":
+            return np.resize(self._real(width, training), (count, width)).astype(dtype)
+        return _as_type(_generated(count, width, training), dtype)
+
+    def held_out(self, width):
+        """Without repeats: the row of the flat patches would reward a collapsed component."""
+        rows = self.rows(min(20_000, 2_000_000 // width), width)
+        _, first, counts = np.unique(rows[:, :64].sum(1), return_index=True, return_counts=True)
+        return rows[np.sort(first[counts == 1])]
+
+    def model(self, kind, width, size, dtype="float32"):
+        """Mixtures are fitted, as their speed depends on it. Atoms are training rows."""
+        rows = self.rows(
+            max(10 * size, min(100 * size, 2_000_000 // width)), width, dtype, training=True
+        )
+        if kind is fc.GMM:
+            return fc.fit_gmm(rows, size, max_iter=3)
+        if kind is fc.Codebook:
+            return fc.fit_codebook(rows, size, max_iter=3)
+        random = np.random.default_rng(0)
+        atoms = rows[:size] + 0.1 * rows.std(dtype=float) * random.normal(size=(size, width))
+        atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+        steps = min(30, width // 3, size // 2)
+        if kind is fc.Dictionary:
+            return fc.Dictionary(atoms, k=min(20, steps))
+        codes = size if kind is fc.SupervisedCoder else size // 2
+        weights = random.normal(scale=0.4 / np.sqrt(codes), size=(codes, width))
+        coder = fc.SupervisedCoder(weights, np.zeros(codes))
+        if kind is fc.SupervisedCoder:
+            return coder
+        k1, k2 = steps - steps // 3, steps // 3
+        return fc.HybridDictionary(atoms[:codes], atoms[codes:], coder, k1=k1, k2=k2)
+
+    def photographs(self, count):
+        """Paths of JPEG files of about 300 x 200."""
+        if self.data:
+            paths = sorted((self.data / "caltech101" / "train").glob("*/*.jpg"))
+            return paths[:: len(paths) // count][:count]
+        random = np.random.default_rng(0)
+        paths = [self.scratch / f"{number}.jpg" for number in range(count)]
+        for path in paths:
+            _photograph(random, (300, 200)).save(path)
+        return paths
+
+    def gray_image(self, size):
+        return np.asarray(_photograph(np.random.default_rng(0), size).convert("L"))
