@@ -1,0 +1,143 @@
+"""k-means: Lloyd's iterations from a greedy k-means++ start."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._checks import positive_int
+from .._progress import progress_bar
+from ..models import Codebook, FitReport
+from .arithmetic import floats, projection, real_option, rms_length, squared_lengths
+from .sampling import MaxDescriptors, Seed
+from .training import Statistics, TrainingData
+
+_FAR = 1e12  # More than any squared distance between rows of unit RMS length.
+
+
+def fit_codebook(
+    sets: Any,
+    n_centers: int,
+    *,
+    max_iter: int = 100,
+    tol: float = 1e-4,
+    init: Codebook | None = None,
+    max_descriptors: MaxDescriptors = "auto",
+    random_state: Seed = 0,
+    progress: bool | None = None,
+    n_threads: int | None = None,
+    executor: Executor | None = None,
+) -> Codebook:
+    """Learn centres by k-means.
+
+    Parameters
+    ----------
+    sets : (n, d) array, or sequence or iterator of them
+        The training descriptors.
+    n_centers : int
+        The size of the codebook.
+    max_iter : int
+        The most iterations to run.
+    tol : float
+        Stop when an iteration lowers the objective by less than this fraction. 0 never stops early.
+    init : Codebook, optional
+        Where to start, in place of k-means++.
+    max_descriptors, random_state, progress, n_threads, executor
+        As in `fit_gmm`.
+
+    Returns
+    -------
+    Codebook
+        Its ``report.objective`` is the mean squared distance to the nearest centre, as the last
+        iteration measured it before moving the centres.
+    """
+    n_centers = positive_int(n_centers, "n_centers")
+    max_iter = positive_int(max_iter, "max_iter")
+    tol = real_option(tol, "tol")
+    if init is not None and not isinstance(init, Codebook):
+        raise TypeError(f"init must be a Codebook or None, not {type(init).__name__}")
+    options = max_descriptors, random_state, progress, n_threads, executor
+    data = TrainingData(sets, *options, model_size=n_centers)
+    seeds = Seeds(data, n_centers, "centres")
+    start = seeds.spread(n_centers) if init is None else seeds.given(init.centers)
+    return lloyd(data.on_everything, start, seeds, max_iter, tol)
+
+
+class Seeds:
+    """A few distinct descriptors, from which centres start and empty ones start again."""
+
+    def __init__(self, data: TrainingData, count: int, what: str) -> None:
+        self.data, self.count, self.what = data, count, what
+        self.rows, self.repeats = data.distinct_rows(max(4096, 16 * count), count, what)
+
+    def given(self, centers: np.ndarray) -> np.ndarray:
+        """The caller's own start, if it fits."""
+        if centers.shape != (self.count, self.data.width):
+            raise ValueError(
+                f"init has {len(centers)} {self.what} of width {centers.shape[1]}, but the fit "
+                f"needs {self.count} of width {self.data.width}"
+            )
+        return centers
+
+    def spread(self, count: int, taken: np.ndarray | None = None) -> np.ndarray:
+        """New centres, away from those ``taken``, by Arthur and Vassilvitskii's greedy k-means++.
+
+        scikit-learn's version cannot go on from given centres, and its bits depend on BLAS.
+        """
+        centred = self.rows - self.rows.mean(axis=0, dtype=np.float64)
+        unit = rms_length(centred) or 1
+        points = floats(centred / unit)
+        lengths = floats(squared_lengths(points))
+        correlate, repeats = projection(-2 * points), floats(self.repeats)
+        nearest = np.full(len(points), _FAR, np.float32)
+        if taken is not None:
+            _, owners, _ = _core.nearest_centers(
+                Codebook(taken)._packed, self.rows, self.data.threads
+            )
+            nearest = floats(
+                np.minimum(nearest, squared_lengths(self.rows - taken[owners]) / unit**2)
+            )
+        chosen: list[int] = []
+        for draws in self.data.rng.random((count, 2 + int(math.log(self.count)))):
+            # The rows are distinct, so whatever rounding says, only the chosen are at distance 0.
+            nearest = np.maximum(nearest, np.float32(1e-12))
+            nearest[chosen] = 0
+            chances = np.cumsum(repeats * nearest, dtype=np.float64)
+            tried = np.searchsorted(chances, (1 - draws) * chances[-1])
+            distances = correlate.apply(points[tried], 0, 1)
+            distances += lengths
+            distances += lengths[tried, None]
+            np.minimum(distances, nearest, out=distances)
+            best = np.einsum("ij,j->i", distances, repeats).argmin()
+            chosen.append(tried[best])
+            nearest = distances[best]
+        return self.rows[chosen]
+
+
+def lloyd(
+    measure: Callable[[Codebook], Statistics],
+    centers: np.ndarray,
+    seeds: Seeds,
+    max_iter: int,
+    tol: float,
+) -> Codebook:
+    """Move each centre to the mean of its descriptors, until that no longer helps."""
+    n_iter, objective, converged = 0, math.inf, False
+    with progress_bar(seeds.data.progress, max_iter, "k-means") as bar:
+        while n_iter < max_iter and not converged:
+            total = measure(Codebook(centers))
+            empty = total.mass == 0
+            shifts = total.terms[:, : centers.shape[1]] / np.maximum(total.mass, 1)[:, None]
+            centers = floats(centers + shifts)
+            if empty.any():
+                centers[empty] = seeds.spread(empty.sum(), centers[~empty])
+            previous, objective = objective, abs(2 * total.objective / total.rows)
+            converged = bool(tol and not empty.any() and previous - objective <= tol * objective)
+            n_iter += 1
+            bar.update(1)
+    return Codebook(centers, report=FitReport(n_iter, objective, converged))

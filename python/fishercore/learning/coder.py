@@ -1,0 +1,193 @@
+"""The supervised coder, trained together with a logistic regression on its pooled codes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._checks import positive_int
+from .._progress import progress_bar
+from ..models import SupervisedCoder
+from .arithmetic import floats, product, real_option, rms_length
+from .labels import check_labels, read_labels
+from .sampling import MaxDescriptors, Seed
+from .training import TrainingData
+
+BATCH_SETS = 64
+ROW_FRACTION = 0.4  # A step sees this much of each set, which works against overfitting,
+MAX_ROWS = 128  # and no more rows than this, so that its cost does not grow with the sets.
+CLASSIFIER_RATE = 3e-2
+LOGIT_GAIN = 4.0  # Unit vectors give logits too small for a confident softmax.
+ROOT_OFFSET = 1e-4  # Bounds the slope of the square root.
+_PLAIN_SUM = (1.0, False, False, 0.0)
+
+
+def fit_supervised_coder(
+    sets: Any,
+    labels: Any,
+    n_codes: int = 100,
+    *,
+    n_steps: int = 1200,
+    learning_rate: float = 2e-3,
+    weight_decay: float = 0.1,
+    max_descriptors: MaxDescriptors = "auto",
+    random_state: Seed = 0,
+    progress: bool | None = None,
+    n_threads: int | None = None,
+    executor: Executor | None = None,
+) -> SupervisedCoder:
+    """Learn codes ``max(0, P x + b)`` whose sums over a set predict its label.
+
+    Parameters
+    ----------
+    sets : sequence or iterator of (n_i, d) arrays
+        The training descriptors. Empty sets are skipped, and keep their labels aligned.
+    labels : array-like of shape (n_sets,) or (n_sets, n_classes)
+        A class for each set, or a multi-label indicator matrix.
+    n_codes : int
+        The length of a code.
+    n_steps : int
+        Steps of AdamW, each on 64 sets.
+    learning_rate, weight_decay : float
+        Of the coder, for descriptors centred and scaled to unit RMS length.
+    max_descriptors : int, "auto" or None
+        The size of the sample; "auto" is 1 GB. None holds no sample, and reads each step's sets.
+    random_state, progress, n_threads, executor
+        As in `fit_gmm`.
+
+    Returns
+    -------
+    SupervisedCoder
+        For descriptors as they were given: the centring and scaling are folded into it.
+    """
+    n_codes = positive_int(n_codes, "n_codes")
+    n_steps = positive_int(n_steps, "n_steps")
+    learning_rate = real_option(learning_rate, "learning_rate", positive=True)
+    weight_decay = real_option(weight_decay, "weight_decay")
+    targets = read_labels(labels)
+    options = max_descriptors, random_state, progress, n_threads, executor
+    # The hybrid fit hands over its own data, because an iterator can be read only once.
+    data = (
+        sets
+        if isinstance(sets, TrainingData)
+        else TrainingData(sets, *options, model_size=n_codes, every_set=True)
+    )
+    used = data.sizes > 0
+    check_labels(targets, used)
+
+    network = _Network(data, n_codes, targets)
+    rates = learning_rate, learning_rate, CLASSIFIER_RATE, CLASSIFIER_RATE
+    optimizers = [_AdamW(rate, weight_decay) for rate in rates]
+    with progress_bar(progress, n_steps, "Supervised coder") as bar:
+        for step, batch in enumerate(_batches(data, np.flatnonzero(used), n_steps)):
+            schedule = (1 + np.cos(np.pi * step / n_steps)) / 2
+            for optimizer, parameter, gradient in zip(
+                optimizers, network.parameters, network.gradients(*batch), strict=True
+            ):
+                optimizer.step(parameter, gradient, schedule)
+            bar.update(1)
+    return network.coder()
+
+
+def _batches(
+    data: TrainingData, candidates: np.ndarray, n_steps: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]:
+    """For each step: the numbers of its sets, an array of rows, and each set's picks from it."""
+    size = min(BATCH_SETS, len(candidates))
+    per_epoch = len(candidates) // size
+    epochs = [
+        data.rng.permutation(candidates)[: per_epoch * size] for _ in range(0, n_steps, per_epoch)
+    ]
+    batches = np.sort(np.reshape(epochs, (-1, size))[:n_steps])
+    sizes = data.sizes.tolist()
+
+    def cut(index: int) -> np.ndarray:
+        count = min(MAX_ROWS, max(1, round(ROW_FRACTION * sizes[index])))
+        return data.rng.choice(sizes[index], count, replace=False, shuffle=False)
+
+    if data.all_sets is None:
+        for chosen in batches:
+            yield chosen, data.rows, [data.sample.starts[i] + cut(i) for i in chosen]
+        return
+    stream = data.fetch(batches.ravel(), map(cut, batches.flat))
+    for chosen in batches:
+        pieces = list(islice(stream, size))
+        ends = np.cumsum([len(piece) for piece in pieces])
+        yield chosen, np.concatenate(pieces), np.split(np.arange(ends[-1]), ends[:-1])
+
+
+class _Network:
+    """Coder, mean, square root, unit length, logistic regression."""
+
+    def __init__(self, data: TrainingData, n_codes: int, targets: np.ndarray) -> None:
+        self.targets, self.threads = targets, data.threads
+        rows = data.rows[data.pick(4096)]
+        self.origin = rows.mean(axis=0, dtype=np.float64)
+        self.scale = rms_length(rows - self.origin) or rms_length(rows) or 1.0
+        n_classes = targets.shape[1] if targets.ndim == 2 else targets.max() + 1
+        self.parameters = (
+            data.rng.normal(0, 0.1, (n_codes, data.width)),
+            np.zeros(n_codes),
+            np.zeros((n_classes, n_codes)),
+            np.zeros(n_classes),
+        )
+
+    def coder(self) -> SupervisedCoder:
+        weights = self.parameters[0] / self.scale
+        return SupervisedCoder(weights, self.parameters[1] - (weights * self.origin).sum(axis=1))
+
+    def gradients(
+        self, chosen: np.ndarray, rows: np.ndarray, picks: list[np.ndarray]
+    ) -> tuple[np.ndarray, ...]:
+        """Of the batch's mean cross-entropy, in the order of the parameters."""
+        from scipy.special import expit, softmax
+
+        coder = self.coder()._packed
+        classifier, intercept = self.parameters[2:]
+        counts = np.array([len(pick) for pick in picks])
+        sums = np.empty((len(picks), classifier.shape[1]), np.float32)
+        encoder = _core.supc_encoder(coder, _PLAIN_SUM)
+        encoder.encode([rows] * len(picks), None, sums, 0, self.threads, picks)
+        roots = np.sqrt(sums / counts[:, None] + ROOT_OFFSET)
+        lengths = np.sqrt((roots * roots).sum(axis=1, keepdims=True))
+        vectors = roots / lengths
+        logits = LOGIT_GAIN * (product(vectors, classifier) + intercept)
+
+        if self.targets.ndim == 2:
+            errors = expit(logits) - self.targets[chosen]
+        else:
+            errors = softmax(logits, axis=1)
+            errors[np.arange(len(chosen)), self.targets[chosen]] -= 1
+        errors *= LOGIT_GAIN / len(chosen)
+        slopes = product(errors, classifier.T)
+        tangents = slopes - vectors * (slopes * vectors).sum(axis=1, keepdims=True)
+        upstream = floats(tangents / (2 * lengths * roots * counts[:, None]))
+        owners = np.repeat(np.arange(len(picks)), counts)
+        *_, in_bias, terms = _core.coder_gradient(
+            coder, rows, np.concatenate(picks), owners, upstream, self.threads
+        )
+        in_weights = (terms[:, : rows.shape[1]] - in_bias[:, None] * self.origin) / self.scale
+        return in_weights, in_bias, product(errors.T, vectors.T), errors.sum(axis=0)
+
+
+class _AdamW:
+    """Loshchilov and Hutter, "Decoupled Weight Decay Regularization", for one array."""
+
+    def __init__(self, rate: float, decay: float) -> None:
+        self.rate, self.decay, self.steps = rate, decay, 0
+        self.mean: Any = 0.0
+        self.square: Any = 0.0
+
+    def step(self, parameter: np.ndarray, gradient: np.ndarray, schedule: float) -> None:
+        self.steps += 1
+        self.mean += 0.1 * (gradient - self.mean)
+        self.square += 0.001 * (gradient * gradient - self.square)
+        spread = np.sqrt(self.square / (1 - 0.999**self.steps)) + 1e-8
+        rate = self.rate * schedule
+        parameter *= 1 - rate * self.decay
+        parameter -= rate / (1 - 0.9**self.steps) * self.mean / spread
