@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -198,6 +199,21 @@ def test_copies_give_the_same_sets(vgg, tmp_path):
 def test_a_bad_parameter_is_named(vgg, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fc.DeepFeatures(**{"model": vgg[0]} | options).fit()
+
+
+def test_missing_weights_are_not_made_up(tmp_path):
+    folder, file = saved(tmp_path, "dinov2"), tmp_path / "model.safetensors"
+    weights = safetensors.load(file.read_bytes())
+    del weights["layernorm.bias"]
+    safetensors.save_file(weights, file)
+    with pytest.raises(ValueError, match=r"layernorm\.bias"):
+        describe(folder)
+
+
+def test_without_the_extra_the_error_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[deep\]"'):
+        fc.DeepFeatures("facebook/dinov2-small").fit()
 
 
 @pytest.fixture

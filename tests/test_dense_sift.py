@@ -1,6 +1,7 @@
 """The scales, size cap and centres that DenseSIFT adds to the kernel."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -71,3 +72,19 @@ def test_sets_are_lazy_picklable_and_keep_their_settings():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises((TypeError, ValueError), match=name):
         fc.DenseSIFT(**{name: value}).fit()
+
+
+@pytest.mark.parametrize("source", ["generated", "caltech101"])
+def test_one_scale_matches_vlfeat(request, monkeypatch, source):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks" / "speed")
+    vlfeat = pytest.importorskip("vlfeat")
+    if source == "generated":
+        images = [Image.fromarray(RGB).resize((500, 375), Image.Resampling.BICUBIC)]
+    else:
+        paths = sorted((request.getfixturevalue("data") / source).glob("train/*/*"))[::300]
+        images = [Image.open(path) for path in paths]
+    found = np.vstack(list(fc.DenseSIFT(scales=1, max_size=None).transform(images)))
+    expected = np.vstack([vlfeat.dsift(np.asarray(image.convert("F"))) for image in images])
+    textured = found.any(axis=1)
+    found, expected = found[textured], expected[textured]
+    assert np.median((found * expected).sum(axis=1) / np.linalg.norm(expected, axis=1)) >= 0.999

@@ -154,7 +154,10 @@ def _transformers_model(name: str, revision: str | None) -> Network:
     source = {"revision": revision, "trust_remote_code": False}
     # Pillow's resizing, so that descriptors do not depend on whether torchvision is installed.
     processor = transformers.AutoImageProcessor.from_pretrained(name, backend="pil", **source)
-    module = transformers.AutoModel.from_pretrained(name, **source)
+    module, info = transformers.AutoModel.from_pretrained(name, output_loading_info=True, **source)
+    # transformers fills gaps with random numbers. Classifiers often lack the pooler, unused here.
+    if missing := sorted(key for key in info["missing_keys"] if "pooler" not in key):
+        raise ValueError(f"{name!r} lacks {len(missing)} of its weights, such as {missing[0]}")
     module = getattr(module, "vision_model", module)
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
     return Network(
