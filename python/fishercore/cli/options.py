@@ -1,0 +1,139 @@
+"""The commands and their options."""
+
+import argparse
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+_ENCODERS = "fv, sfv, vlad, bow, scfvc, hscfvc, supc or mean"
+_DATA = "a folder with one subfolder per class, or a CSV with the columns path and label"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see '{self.prog} --help')\n")
+
+
+def _between(kind: type, low: float, high: float, wanted: str) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not low < kind(text) < high:
+            raise argparse.ArgumentTypeError(f"must be {wanted}, got {text}")
+        return kind(text)
+
+    return number
+
+
+_COUNT = _between(int, 0, 2**63, "1 or more")
+_WHOLE = _between(int, -1, 2**32, "from 0 to 2**32 - 1")
+_POSITIVE = _between(float, 0, math.inf, "positive")
+
+
+def _value(text: str) -> Any:
+    if "," in text:
+        return tuple(_value(part.strip()) for part in text.strip("()[]").split(",") if part.strip())
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False, "none": None}.get(text.lower(), text)
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    if not value:
+        raise argparse.ArgumentTypeError(f"must be NAME=VALUE, got {text}")
+    return name.strip(), _value(value.strip())
+
+
+def _add_learning(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("learning").add_argument
+    add(
+        "--features",
+        metavar="NAME",
+        help="sift (the default for images), or a network's Hugging Face name or local folder",
+    )
+    add("--device", help="where a network runs, such as cuda (default: cpu)")
+    add("--pca", type=_WHOLE, metavar="N", help="PCA to N, or 0 for none (default: 64 after sift)")
+    add(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a parameter of the encoder (n_components=64) or the features (features.step=8)",
+    )
+    add("--max-descriptors", type=_COUNT, metavar="N", help="size of the training sample")
+    add("--C", type=_POSITIVE, help="the SVM's weight of the loss (default: 10)")
+    add("--seed", type=_WHOLE, default=0, help="seed of every random choice (default: 0)")
+
+
+def _add_model_and_inputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, help="a file from 'fishercore fit' or fishercore.save")
+    add("inputs", type=Path, nargs="+", help="images, .npy files, folders, CSVs with a path column")
+    add("--device", help="where a network runs, such as cuda (default: cpu)")
+
+
+def _add_running(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add("--skip-unreadable", action="store_true", help="leave out and list undecodable files")
+    add("--threads", type=_COUNT, metavar="N", help="threads to use (default: every core)")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers can read the files")
+    add("--quiet", action="store_true", help="show no progress bars")
+    add("--traceback", action="store_true", help="show where an error was raised")
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Build the parser; each command is the module of its name."""
+    parser = _Parser(prog="fishercore", description="Fisher vectors, from images to classifiers.")
+    parser.set_defaults(traceback=False)
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    command("demo", "learn, encode and classify bundled digits")
+
+    fit = command("fit", "learn a classifier and save it")
+    add = fit.add_argument
+    add("train", type=Path, help=_DATA)
+    add("-o", "--output", type=Path, required=True, metavar="MODEL.npz", help="the file to write")
+    add("--encoder", default="sfv", metavar="NAME", help=f"{_ENCODERS} (default: sfv)")
+    add("--overwrite", action="store_true", help="replace an existing model file")
+    _add_learning(fit)
+
+    encode = command("encode", "write one vector per file; run it again to resume")
+    _add_model_and_inputs(encode)
+    add = encode.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="OUT.npy", help="the file to write")
+    add("--dtype", choices=["float32", "float16"], default="float32", help="(default: float32)")
+    add("--overwrite", action="store_true", help="replace finished or conflicting work")
+
+    predict = command("predict", "print each file's label as CSV")
+    _add_model_and_inputs(predict)
+    add = predict.add_argument
+    add("--json", type=Path, metavar="FILE", help="write the labels and scores as JSON")
+    add("--heatmaps", type=Path, metavar="DIR", help="draw what each image's label rests on")
+
+    evaluate = command("evaluate", "compare encoders by accuracy and time")
+    add = evaluate.add_argument
+    add("train", type=Path, help=_DATA)
+    split = evaluate.add_mutually_exclusive_group().add_argument
+    split("--test", type=Path, help="the test set, in either form")
+    split(
+        "--test-fraction",
+        type=_between(float, 0, 1, "between 0 and 1"),
+        default=0.3,
+        metavar="F",
+        help="share of each class to hold out without --test (default: 0.3)",
+    )
+    add("--encoder", default="sfv", metavar="NAME,...", help=f"{_ENCODERS}, or all (default: sfv)")
+    add("--json", type=Path, metavar="FILE", help="write the results as JSON")
+    add("--plots", type=Path, metavar="DIR", help="draw accuracy against time, and confusions")
+    _add_learning(evaluate)
+
+    for each in (fit, encode, predict, evaluate):
+        _add_running(each)
+    command("info", "print the version, instruction set and threads")
+    return parser
