@@ -18,7 +18,7 @@ def test_kernels(isa):
         f"import fishercore, pytest, sys; assert fishercore.info()['isa'] == {isa!r};"
         "sys.exit(pytest.main(sys.argv[1:]))"
     )
-    tests = Path(__file__).with_name("kernels")
+    tests = Path(__file__).with_name("exactness")
     run = subprocess.run(
         [sys.executable, "-c", script, "-q", "-p", "no:cacheprovider", tests],
         env=os.environ | {"FISHERCORE_ISA": isa},
