@@ -8,6 +8,7 @@ add_library(fishercore STATIC
   mixture/assignment.cpp
   mixture/encoders.cpp
   mixture/models.cpp
+  mixture/screen.cpp
   pooling/codes.cpp
   pooling/encoder.cpp
   pooling/generalized_max.cpp

@@ -9,8 +9,11 @@ PaddedMatrix::PaddedMatrix(Matrix matrix) : PaddedMatrix(matrix.rows, matrix.col
   for (Index i = 0; i < count_; ++i) std::copy_n(row(matrix, i), width_, (*this)[i]);
 }
 
-PackedMatrix::PackedMatrix(ConstRows matrix, Index depth)
-    : panels_(padded(matrix.count) * depth), bias_(padded(matrix.count), 0.0f), depth_(depth) {
+PackedMatrix::PackedMatrix(ConstRows matrix, Index depth, kernels::Arithmetic arithmetic)
+    : panels_(padded(matrix.count) * depth),
+      bias_(padded(matrix.count), 0.0f),
+      depth_(depth),
+      arithmetic_(arithmetic) {
   kernels::active().pack(matrix, depth, columns(), panels_.data());
 }
 
@@ -24,7 +27,7 @@ void PackedMatrix::multiply(Rows rows, Rows out) const {
   struct Indices : Buffer<std::int32_t> {};
   const Scratch<Indices> indices;
   indices->resize(kernels::kMaxTile * kernels::kDepthBlock + kernels::kOverrun);
-  const kernels::Panels panels{panels_.data(), bias_.data(), depth_, columns()};
+  const kernels::Panels panels{panels_.data(), bias_.data(), depth_, columns(), arithmetic_};
   for (Index first = 0; first < rows.count; first += kernels::kMaxTile) {
     kernels::active().multiply(slice(rows, first, kernels::kMaxTile), panels,
                                slice(out, first, kernels::kMaxTile), indices->data());

@@ -62,7 +62,7 @@ class PackedMatrix {
  public:
   PackedMatrix() = default;
   /// Takes `depth` columns of `matrix`. The bias starts as zeros.
-  PackedMatrix(ConstRows matrix, Index depth);
+  PackedMatrix(ConstRows matrix, Index depth, kernels::Arithmetic arithmetic = {});
 
   Index columns() const { return static_cast<Index>(bias_.size()); }  ///< Padded.
   Buffer<float>& bias() { return bias_; }
@@ -75,6 +75,7 @@ class PackedMatrix {
   Buffer<float> panels_;
   Buffer<float> bias_;
   Index depth_ = 0;
+  kernels::Arithmetic arithmetic_{};
 };
 
 /// The squared length of a row, in double.

@@ -16,6 +16,7 @@ constexpr Index kDepthBlock = 512;
 constexpr Index kMaxTile = 96;
 /// A mixture candidate is its row in the tile, shifted by this, plus its component.
 constexpr int kRowShift = 24;
+constexpr std::int32_t kComponentBits = (1 << kRowShift) - 1;
 /// Lists of candidates or indices may be overrun by this many elements.
 constexpr Index kOverrun = 16;
 
@@ -42,12 +43,16 @@ struct Member {
   float value;
 };
 
+/// What the 32-bit slots of a product hold. Pairs of int16 have int32 biases and results.
+enum class Arithmetic { float32, int16_pairs };
+
 /// A matrix in the layout of `pack`, with a bias for each of its padded columns.
 struct Panels {
   const float* data;
   const float* bias;
   Index depth;
   Index columns;
+  Arithmetic arithmetic;
 };
 
 /// One stage of matching pursuit, on atoms scaled to unit curvature.
@@ -63,6 +68,27 @@ struct Guide {
   Index residual;
   Index residual_column;  ///< Where the residual slopes start.
   const float* pull;      ///< lambda over the root of the curvature, for each atom.
+};
+
+/// The length that vectors have before they are rounded to int16. No sum can then overflow.
+constexpr float kPairLength = 32000;
+/// Keeps the squares of a descriptor from drowning its values in that rounding.
+constexpr float kSquareWeight = 0.25f;
+
+/// How descriptors become pairs: y = (x - origin) * stretch, paired with its weighted square or
+/// else with the rest of itself.
+struct Rounding {
+  const float* origin;
+  const float* stretch;
+  bool with_squares;
+  float longest_squared;
+};
+
+/// A product of pairs times its row's and its column's step, plus the bias, is a score.
+struct Steps {
+  const float* rows;
+  const float* columns;
+  const float* biases;
 };
 
 /// Which components of a mixture a descriptor keeps.
@@ -113,8 +139,7 @@ struct Table {
   // rows.hpp
   void (*read_rows)(const Descriptors& set, Index first, Rows out, float* squared_lengths);
   void (*squared_lengths)(Rows rows, float* out);
-  void (*center_rows)(Rows rows, Index width, const float* origin, bool with_squares, Rows out,
-                      float* squared_lengths);
+  void (*center_rows)(Rows rows, const float* origin);
   void (*subtract_rows)(Rows rows, const Code* codes, const std::int32_t* starts, ConstRows atoms);
 
   // product.hpp
@@ -123,17 +148,20 @@ struct Table {
 
   // pursuit.hpp
   void (*guide_slopes)(Rows products, const Guide& guide, Rows slopes, float* squared_codes);
-  void (*pursue)(const Pursuit& pursuit, Rows slopes, const float* least_steps, Index first_row,
+  void (*pursue)(const Pursuit& pursuit, Rows slopes, const float* least_gains, Index first_row,
                  Code* codes, Index codes_per_row);
-  void (*lasso)(ConstRows gram, const float* thresholds, float least_step, float* slopes,
-                float* code);
+  void (*lasso)(ConstRows gram, const float* thresholds, float least_gain, const float* slopes,
+                float* scratch, float* code);
   void (*sum_rectified)(Rows products, const float* weights, float* sums);
   Index (*list_positive)(const float* values, Index width, std::int32_t* out);
 
   // mixture.hpp
-  void (*least_scores)(Rows scores, const Selection& selection, float* scratch, float* out);
-  void (*list_candidates)(Rows scores, const float* thresholds, std::int32_t* candidates,
-                          std::int32_t* starts);
+  void (*round_rows)(Rows rows, const Rounding& rounding, Rows pairs, float* squared_lengths,
+                     float* steps);
+  void (*bound_scores)(Rows scores, const Steps& steps, const Selection& selection, float* scratch,
+                       float* leasts);
+  void (*list_candidates)(Rows scores, Index first_row, const float* thresholds,
+                          std::int32_t* candidates, std::int32_t* starts);
   void (*rescore)(Rows rows, const Components& components, const std::int32_t* candidates,
                   Index count, float* exact);
   void (*share_out)(const float* exact, const std::int32_t* starts, Index rows,

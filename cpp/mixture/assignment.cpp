@@ -1,9 +1,9 @@
 // Screen, then rescore.
 //
-// The tile product gives an upper bound on every score, but one that suffers from cancellation.
-// Components whose bound reaches a threshold are scored again from differences. The exact scores
-// then show whether the threshold was low enough; if it was not, it is lowered to what they call
-// for and the tile is selected once more. No component that matters can therefore be missed.
+// The screen gives an upper bound on every score. Components whose bound reaches a threshold are
+// scored exactly. The exact scores then show whether the threshold was low enough; if it was not,
+// it is lowered to what they call for and the row is selected once more. No component that matters
+// can therefore be missed.
 #include "mixture/assignment.hpp"
 
 #include <cmath>
@@ -12,17 +12,15 @@ namespace fishercore {
 
 using kernels::kMaxTile;
 
-struct MixtureCoder::Tile {
+struct MixtureCoder::Tile : Screen::Bounds {
   Rows rows;
-  Rows scores;
-  float offsets[kMaxTile];  ///< What a row's screening scores leave out.
-  float thresholds[kMaxTile];
   float bests[kMaxTile];
   float leasts[kMaxTile];
   float totals[kMaxTile];
-  std::int32_t starts[kMaxTile + 1];
+  /// Candidates of all the rows, and after them those of the rows that were selected again.
+  Index listed;
   Buffer<std::int32_t> candidates;
-  Buffer<float> exact, shares, centered, products;
+  Buffer<float> exact, shares;
 };
 
 MixtureCoder::MixtureCoder(std::shared_ptr<const PackedMixture> mixture, Index top_k,
@@ -45,14 +43,15 @@ MixtureCoder::MixtureCoder(std::shared_ptr<const PackedMixture> mixture, Index t
 void MixtureCoder::code(Segment& segment) const {
   const Scratch<Tile> tile;
   const Index tile_rows = mixture_->screen.tile_rows();
-  const Index capacity = tile_rows * padded(blocks) + kernels::kOverrun;
+  const Index capacity = 2 * tile_rows * padded(blocks) + kernels::kOverrun;
   tile->candidates.resize(capacity);
   tile->exact.resize(capacity);
   tile->shares.resize(capacity);
   for (Index first = 0; first < segment.rows.count; first += tile_rows) {
     tile->rows = slice(segment.rows, first, tile_rows);
-    screen(*tile, segment.squared_lengths.data() + first);
-    if (!select(*tile)) select(*tile);
+    mixture_->screen.bound(tile->rows, selection_, *tile);
+    tile->listed = 0;
+    select(*tile, 0, tile->rows.count);
     if (selection_.top_k == 0 && mixture_->has_variances) {
       kernels::active().add_tails(tile->scores, tile->thresholds, tile->bests, tile->totals);
     }
@@ -60,56 +59,38 @@ void MixtureCoder::code(Segment& segment) const {
   }
 }
 
-void MixtureCoder::screen(Tile& tile, const float* squared_lengths) const {
-  const PackedMixture& mixture = *mixture_;
+void MixtureCoder::select(Tile& tile, Index first, Index count) const {
   const kernels::Table& kernels = kernels::active();
-  const Index count = tile.rows.count;
-  Rows factors = tile.rows;
-  if (mixture.has_variances || mixture.has_origin) {
-    factors = rows_in(tile.centered, count, (mixture.has_variances ? 2 : 1) * padded(width));
-    kernels.center_rows(tile.rows, width, mixture.origin[0], mixture.has_variances, factors,
-                        tile.offsets);
-    squared_lengths = tile.offsets;
-  }
-  tile.scores = rows_in(tile.products, count, blocks);
-  mixture.screen.multiply(factors, tile.scores);
-  kernels.least_scores(tile.scores, selection_, tile.shares.data(), tile.thresholds);
-  for (Index i = 0; i < count; ++i) {
-    tile.offsets[i] = mixture.has_variances ? 0 : (mixture.rounding - 0.5f) * squared_lengths[i];
-    // A guess at how far the bounds overshoot. A wrong one costs time, never the result.
-    const float distance = std::abs(tile.thresholds[i] + tile.offsets[i]);
-    tile.thresholds[i] -= mixture.slack + 4 * mixture.rounding * distance;
-  }
-}
-
-bool MixtureCoder::select(Tile& tile) const {
-  const kernels::Table& kernels = kernels::active();
-  const Index count = tile.rows.count;
-  kernels.list_candidates(tile.scores, tile.thresholds, tile.candidates.data(), tile.starts);
-  kernels.rescore(tile.rows, mixture_->components(), tile.candidates.data(), tile.starts[count],
-                  tile.exact.data());
-  kernels.share_out(tile.exact.data(), tile.starts, count, selection_, tile.shares.data(),
-                    tile.bests, tile.leasts, tile.totals);
-  bool complete = true;
-  for (Index i = 0; i < count; ++i) {
+  std::int32_t starts[kMaxTile + 1];
+  std::int32_t* candidates = &tile.candidates[tile.listed];
+  float *exact = &tile.exact[tile.listed], *shares = &tile.shares[tile.listed];
+  kernels.list_candidates(slice(tile.scores, first, count), first, tile.thresholds + first,
+                          candidates, starts);
+  kernels.rescore(tile.rows, mixture_->components(), candidates, starts[count], exact);
+  kernels.share_out(exact, starts, count, selection_, shares, tile.bests + first,
+                    tile.leasts + first, tile.totals + first);
+  const bool again = tile.listed > 0;
+  tile.listed += starts[count];
+  for (Index i = 0; !again && i < count; ++i) {
     const float needed = tile.leasts[i] - tile.offsets[i];
-    complete &= needed >= tile.thresholds[i];
-    tile.thresholds[i] = std::min(tile.thresholds[i], needed);
+    if (needed >= tile.thresholds[i]) continue;
+    tile.thresholds[i] = needed;
+    std::fill(shares + starts[i], shares + starts[i + 1], 0.0f);
+    select(tile, i, 1);
   }
-  return complete;
 }
 
 void MixtureCoder::emit(const Tile& tile, Index first, Segment& segment) const {
   const Index count = tile.rows.count, before = static_cast<Index>(segment.codes.size());
   float scales[kMaxTile];
   for (Index i = 0; i < count; ++i) scales[i] = 1 / tile.totals[i];
-  Code* const begin = room(segment.codes, before + tile.starts[count]);
+  Code* const begin = room(segment.codes, before + tile.listed);
   Code* next = begin + before;
-  for (Index at = 0, end = tile.starts[count]; at < end; ++at) {
+  for (Index at = 0, end = tile.listed; at < end; ++at) {
     const std::int32_t i = tile.candidates[at] >> kernels::kRowShift;
     const float share = tile.shares[at] * scales[i];
-    *next = {static_cast<std::int32_t>(first) + i,
-             tile.candidates[at] & ((1 << kernels::kRowShift) - 1), share};
+    *next = {static_cast<std::int32_t>(first) + i, tile.candidates[at] & kernels::kComponentBits,
+             share};
     next += share > least_share_;
   }
   segment.codes.resize(next - begin);

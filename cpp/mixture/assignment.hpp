@@ -19,8 +19,7 @@ class MixtureCoder : public Coder {
 
  private:
   struct Tile;
-  void screen(Tile& tile, const float* squared_lengths) const;
-  bool select(Tile& tile) const;
+  void select(Tile& tile, Index first, Index count) const;
   void emit(const Tile& tile, Index first, Segment& segment) const;
 
   std::shared_ptr<const PackedMixture> mixture_;

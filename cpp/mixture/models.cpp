@@ -2,7 +2,6 @@
 #include "fishercore/models.hpp"
 
 #include <cmath>
-#include <limits>
 
 #include "mixture/packed_mixture.hpp"
 #include "runtime/checks.hpp"
@@ -10,76 +9,24 @@
 namespace fishercore {
 namespace {
 
-constexpr float kNever = -std::numeric_limits<float>::infinity();
 constexpr double kMaxScore = 1e36;
 
-/// Centres the screen on the means, where that spares it much cancellation. Left at zero, the
-/// origin costs no pass and keeps sparse descriptors sparse.
-void choose_origin(PackedMixture& mixture) {
-  std::vector<double> center(mixture.width);
-  double offset = 0, spread = 0;
-  for (Index k = 0; k < mixture.count; ++k) {
-    const double share = mixture.weights[k];
-    for (Index j = 0; j < mixture.width; ++j) center[j] += share * mixture.means[k][j];
+/// The longest descriptor whose distance from every mean, in deviations, can still be squared.
+double longest_descriptor(const PackedMixture& mixture) {
+  double longest = kMaxLength;
+  for (Index k = 0; mixture.has_variances && k < mixture.count; ++k) {
+    const float* scales = mixture.inverse_deviations[k];
+    const double reach = std::sqrt(kMaxScore) / *std::max_element(scales, scales + mixture.width);
+    longest = std::min(longest, reach - std::sqrt(squared_length(mixture.means[k], mixture.width)));
+    if (longest <= 0)
+      refuse("the variances of component ", k, " are too small for float32 arithmetic");
   }
-  for (Index k = 0; k < mixture.count; ++k) {
-    for (Index j = 0; j < mixture.width; ++j) {
-      const double scale = mixture.has_variances ? mixture.inverse_deviations[k][j] : 1;
-      const double far = center[j] * scale, near = mixture.means[k][j] * scale - far;
-      offset += mixture.weights[k] * far * far;
-      spread += mixture.weights[k] * (near * near + mixture.has_variances);
-    }
-  }
-  mixture.origin = PaddedMatrix(1, mixture.width);
-  mixture.has_origin = offset > 4 * spread;
-  if (mixture.has_origin) std::copy(center.begin(), center.end(), mixture.origin[0]);
-}
-
-/// With Y = |y / deviation|^2 and M the same for the mean, the product's terms total at most
-/// Y + M + |constant| in size. Adding `rounding` times that makes each score an upper bound.
-void pack_screen(PackedMixture& mixture) {
-  const Index width = mixture.width, depth = mixture.has_variances ? 2 * width : width;
-  const double rounding = std::ldexp(static_cast<double>(depth + 16), -24);
-  PaddedMatrix factors(mixture.count, depth);
-  std::vector<float> biases(mixture.count, kNever);
-  std::vector<double> errors;
-  double top_scale = 0;
-  for (Index k = 0; k < mixture.count; ++k) {
-    if (mixture.weights[k] == 0) continue;
-    double mean_size = 0;
-    for (Index j = 0; j < width; ++j) {
-      const double scale = mixture.has_variances ? mixture.inverse_deviations[k][j] : 1;
-      const double mean = double{mixture.means[k][j]} - mixture.origin[0][j];
-      factors[k][j] = static_cast<float>(mean * scale * scale);
-      if (mixture.has_variances) {
-        factors[k][width + j] = static_cast<float>((rounding - 0.5) * scale * scale);
-      }
-      mean_size += mean * scale * mean * scale;
-      top_scale = std::max(top_scale, scale);
-    }
-    if (mean_size > kMaxScore) {
-      refuse("component ", k, " lies too many deviations from the others for float32 arithmetic");
-    }
-    const double constant = mixture.constants[k];
-    biases[k] = static_cast<float>(constant - mean_size / 2 + rounding * (mean_size - constant));
-    errors.push_back(rounding * (3 * mean_size - constant));
-  }
-  mixture.screen = PackedMatrix(std::as_const(factors).rows(), depth);
-  std::fill(mixture.screen.bias().begin(), mixture.screen.bias().end(), kNever);
-  std::copy(biases.begin(), biases.end(), mixture.screen.bias().begin());
-
-  const auto typical = errors.begin() + (errors.size() - 1) * 9 / 10;
-  std::nth_element(errors.begin(), typical, errors.end());
-  mixture.rounding = static_cast<float>(rounding);
-  mixture.slack = static_cast<float>(*typical);
-  const double origin_length = std::sqrt(squared_length(mixture.origin[0], width));
-  mixture.max_length = std::min(kMaxLength, std::sqrt(kMaxScore) / top_scale - origin_length);
-  if (mixture.max_length <= 0) refuse("the variances are too small for float32 arithmetic");
+  return longest;
 }
 
 PackedMixture with_means(Matrix means, const char* name, bool has_variances) {
   check_values(means, name);
-  if (means.rows >= 1 << kernels::kRowShift) refuse(name, " has too many rows");
+  if (means.rows > kernels::kComponentBits) refuse(name, " has too many rows");
   PackedMixture mixture{};
   mixture.count = means.rows;
   mixture.width = means.columns;
@@ -91,8 +38,8 @@ PackedMixture with_means(Matrix means, const char* name, bool has_variances) {
 }
 
 std::shared_ptr<const PackedMixture> with_screen(PackedMixture mixture) {
-  choose_origin(mixture);
-  pack_screen(mixture);
+  mixture.max_length = longest_descriptor(mixture);
+  mixture.screen = Screen(mixture);
   return std::make_shared<const PackedMixture>(std::move(mixture));
 }
 

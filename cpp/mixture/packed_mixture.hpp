@@ -5,7 +5,7 @@
 #include <atomic>
 #include <vector>
 
-#include "kernels/packed_matrix.hpp"
+#include "mixture/screen.hpp"
 
 namespace fishercore {
 
@@ -22,12 +22,7 @@ struct PackedMixture {
   Buffer<float> constants;  ///< Less the largest of them, which is `top_constant`.
   double top_constant = 0;
 
-  // The screen: a product with [y, y^2], or for a codebook with y, where y = x - origin.
-  PaddedMatrix origin;
-  bool has_origin = false;
-  PackedMatrix screen;
-  float rounding;  ///< The relative error that the screen allows for.
-  float slack;     ///< That error's part that does not depend on the descriptor, for most scores.
+  Screen screen;
 
   /// codebook_beta(), once it has been asked for.
   std::unique_ptr<std::atomic<double>> beta = std::make_unique<std::atomic<double>>(0);

@@ -23,7 +23,8 @@ struct Layout {
   std::vector<Scalar> scalars;  ///< They come first, one for each owner.
   std::vector<Block> blocks;
   bool average = false;
-  double least_mass = 0;  ///< Under `intra`, a block with less is only noise.
+  double least_mass =
+      std::numeric_limits<double>::lowest();  ///< Under `intra`, a block with less is only noise.
 };
 
 struct Encoder::Plan {

@@ -27,8 +27,7 @@ void Projection::apply(const Descriptors& set, float* out, const Execution& exec
     for (Index first = 0; first < segment.rows.count; first += matrix.tile_rows()) {
       const Rows tile = slice(segment.rows, first, matrix.tile_rows());
       const Rows products = rows_in(*buffer, tile.count, size());
-      kernels::active().center_rows(tile, set.width, packed_->origin[0], false, tile,
-                                    segment.squared_lengths.data());
+      kernels::active().center_rows(tile, packed_->origin[0]);
       matrix.multiply(tile, products);
       copy_out(products, size(), out + (segment.first + first) * size());
     }

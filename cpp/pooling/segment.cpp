@@ -20,7 +20,7 @@ Index rows_per_segment(Index count, const Coder& coder) {
 }  // namespace
 
 void Segment::group(Index blocks, bool times_weights) {
-  // A counting sort, which keeps each block's members in order of rows.
+  // A counting sort, which keeps the order within each block.
   if (!weights.empty()) {
     for (Code& code : codes) {
       const float weight = weights[code.row];

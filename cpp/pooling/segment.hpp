@@ -15,7 +15,7 @@ struct Segment {
   Rows rows{};      ///< The descriptors as padded floats. A coder may leave residuals here.
   Buffer<float> squared_lengths;
   Buffer<float> weights;  ///< Empty if the set has none.
-  Buffer<Code> codes;     ///< In order of rows. Zeros and repeats are allowed.
+  Buffer<Code> codes;     ///< Zeros are allowed, and so are repeats if the rows are in order.
   double objective = 0;
 
   /// Lists the codes block by block, without zeros.

@@ -50,7 +50,9 @@ void pack_products(PackedDictionary& dictionary, const PackedAffine* coder) {
   PackedMatrix padded_product(std::as_const(dictionary.atoms).rows(), width);
   dictionary.gram = PaddedMatrix(dictionary.columns, dictionary.columns);
   padded_product.multiply(dictionary.atoms.rows(), dictionary.gram.rows());
-  for (Index j = 0; j < dictionary.columns; ++j) dictionary.gram[j][j] = 1;
+  for (Index j = 0; j < dictionary.columns; ++j) {
+    dictionary.gram[j][j] += static_cast<float>(dictionary.pull[j] * dictionary.scales[j]);
+  }
   if (!coder) {
     dictionary.product = std::move(padded_product);
     return;

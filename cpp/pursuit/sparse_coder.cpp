@@ -83,11 +83,12 @@ void SparseCoder::pursue(Tile& tile, Index first, Segment& segment) const {
 }
 
 void SparseCoder::solve_lasso(Tile& tile, Index first, Segment& segment) const {
-  float* code = room(tile.scratch, tile.slopes.width);
+  float* code = room(tile.scratch, 3 * tile.slopes.width);
   for (Index i = 0; i < tile.slopes.count; ++i) {
     // Descent converges slowly, so it stops later than the pursuit: close to rounding.
     kernels::active().lasso(dictionary_->gram.rows(), dictionary_->thresholds.data(),
-                            tile.least_gains[i] / 25, row(tile.slopes, i), code);
+                            tile.least_gains[i] / 25, row(tile.slopes, i), code + tile.slopes.width,
+                            code);
     for (std::int32_t j = 0; j < tile.slopes.width; ++j) {
       if (code[j] != 0) segment.codes.push_back({static_cast<std::int32_t>(first + i), j, code[j]});
     }

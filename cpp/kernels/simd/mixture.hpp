@@ -6,8 +6,59 @@
 namespace fishercore::kernels {
 namespace {
 
-/// The k-th largest of a padded list.
-inline float kth_largest(const float* values, Index count, Index k) {
+template <bool kSquares>
+void round_rows_as(Rows rows, Rounding rounding, Rows pairs, float* squared_lengths, float* steps) {
+  const auto stretched = [&](const float* x, Index j) {
+    return (load(x + j) - load(rounding.origin + j)) * load(rounding.stretch + j);
+  };
+  const auto partner = [&](const float* x, Index j, [[maybe_unused]] Vec own) {
+    if constexpr (kSquares) return own * kSquareWeight * own;
+    return j + pairs.width < rows.width ? stretched(x, j + pairs.width) : Vec(0.0f);
+  };
+  reduce_each(rows.count, kSum, squared_lengths, [&](Index i) {
+    Vec firsts(0.0f), seconds(0.0f);
+    for (Index j = 0; j < pairs.width; j += kLanes) {
+      const Vec first = stretched(row(rows, i), j), second = partner(row(rows, i), j, first);
+      firsts = xsimd::fma(first, first, firsts);
+      seconds = xsimd::fma(second, second, seconds);
+    }
+    return firsts + seconds;
+  });
+  float scales[kMaxTile];
+  for (Index i = 0; i < rows.count; i += kLanes) {
+    const Mask present = lane_numbers() < Vec(float(rows.count - i));
+    const Vec squared =
+        xsimd::max(xsimd::select(present, load(squared_lengths + i), Vec(0.0f)), Vec(1e-12f));
+    const Vec step = xsimd::sqrt(squared) * (1 / kPairLength);
+    store(steps + i, xsimd::select(squared <= Vec(rounding.longest_squared), step, Vec(0.0f)));
+    store(scales + i, 1.0f / step);
+  }
+  // Adding this rounds a small float to an integer and leaves it in the low bits.
+  const Vec to_low_bits(12582912.0f);
+  for (Index i = 0; i < rows.count; ++i) {
+    const float* x = row(rows, i);
+    float* out = row(pairs, i);
+    const Vec scale(scales[i]);
+    for (Index j = 0; j < pairs.width; j += kLanes) {
+      const Vec first = stretched(x, j), second = partner(x, j, first);
+      const Ints low = as_ints(xsimd::fma(first, scale, to_low_bits));
+      const Ints high = as_ints(xsimd::fma(second, scale, to_low_bits));
+      store(out + j, as_floats((low & Ints(0xffff)) | (high << 16)));
+    }
+    for (Index j = 0; steps[i] == 0 && j < pairs.width; j += kLanes) store(out + j, Vec(0.0f));
+  }
+}
+
+/// Scales each row to kPairLength and rounds it to pairs. Gives its squared length before that,
+/// and what a unit stands for: zero for a row that is too long.
+void round_rows(Rows rows, const Rounding& rounding, Rows pairs, float* squared_lengths,
+                float* steps) {
+  const auto run = rounding.with_squares ? round_rows_as<true> : round_rows_as<false>;
+  run(rows, rounding, pairs, squared_lengths, steps);
+}
+
+/// The k-th largest of a padded list is the least lane of this.
+inline Vec kth_largest(const float* values, Index count, Index k) {
   Vec least(kInfinity);
   for (Index i = 0; i < count; i += kLanes) {
     const Vec own = load(values + i);
@@ -19,42 +70,50 @@ inline float kth_largest(const float* values, Index count, Index k) {
     }
     least = xsimd::min(least, xsimd::select(above[0] + above[1] < Vec(float(k)), own, least));
   }
-  return -xsimd::reduce_max(-least);
+  return least;
 }
 
-/// For each row, a score under which nothing is selected. The k-th largest among the maxima of
-/// groups of columns stands in for the k-th largest score: it is cheap, and never above it.
-void least_scores(Rows scores, const Selection& selection, float* scratch, float* out) {
+/// Turns products of pairs into scores, in place, and gives for each row a score under which
+/// nothing is selected. The k-th largest among the maxima of groups of columns stands in for the
+/// k-th largest score: it is cheap, and never above it.
+void bound_scores(Rows scores, const Steps& steps, const Selection& selection, float* scratch,
+                  float* leasts) {
   const Index k = selection.top_k;
   const Index groups = k < 2 ? kLanes : smaller(scores.width, (2 * k + kPad - 1) / kPad * kPad);
-  for (Index i = 0; i < scores.count; ++i) {
-    const float* score = row(scores, i);
+  const float *column_steps = steps.columns, *biases = steps.biases;
+  const float window = k == 1 ? 0.0f : selection.window;
+  reduce_each(scores.count, kMax, leasts, [&](Index i) {
+    float* score = row(scores, i);
+    const Vec row_step(steps.rows[i]);
     Vec best(-kInfinity);
     for (Index group = 0; group < groups; group += kLanes) {
-      Vec maxima = load(score + group);
-      for (Index j = group + groups; j < scores.width; j += groups) {
-        maxima = xsimd::max(maxima, load(score + j));
+      Vec maxima(-kInfinity);
+      for (Index j = group; j < scores.width; j += groups) {
+        const Vec product = xsimd::to_float(as_ints(load(score + j))) * row_step;
+        const Vec bound = xsimd::fma(product, load(column_steps + j), load(biases + j));
+        store(score + j, bound);
+        maxima = xsimd::max(maxima, bound);
       }
-      store(scratch + group, maxima);
+      store(scratch + i * groups + group, maxima);
       best = xsimd::max(best, maxima);
     }
-    out[i] = xsimd::reduce_max(best) - (k == 1 ? 0.0f : selection.window);
-    if (k > 1) {
-      const float kth = kth_largest(scratch, groups, k);
-      out[i] = kth > out[i] ? kth : out[i];
-    }
-  }
+    return best - window;
+  });
+  if (k < 2) return;
+  reduce_each(scores.count, kMin, leasts, [&](Index i) {
+    return xsimd::max(kth_largest(scratch + i * groups, groups, k), Vec(leasts[i]));
+  });
 }
 
 /// Lists the components that reach each row's threshold. Those scored -infinity never do.
-void list_candidates(Rows scores, const float* thresholds, std::int32_t* candidates,
-                     std::int32_t* starts) {
+void list_candidates(Rows scores, Index first_row, const float* thresholds,
+                     std::int32_t* candidates, std::int32_t* starts) {
   Index count = starts[0] = 0;
   for (Index i = 0; i < scores.count; ++i) {
     const Vec threshold = xsimd::max(Vec(thresholds[i]), Vec(kLowest));
     const float* score = row(scores, i);
-    count += list_where(scores.width, static_cast<std::int32_t>(i << kRowShift), candidates + count,
-                        [&](Index j) { return load(score + j) >= threshold; });
+    count += list_where(scores.width, static_cast<std::int32_t>((first_row + i) << kRowShift),
+                        candidates + count, [&](Index j) { return load(score + j) >= threshold; });
     starts[i + 1] = static_cast<std::int32_t>(count);
   }
 }
@@ -62,15 +121,17 @@ void list_candidates(Rows scores, const float* thresholds, std::int32_t* candida
 template <bool kScaled>
 void rescore_as(Rows rows, Components components, const std::int32_t* candidates, Index count,
                 float* exact) {
-  for (Index i = 0; i < count; ++i) {
-    const Index k = candidates[i] & ((1 << kRowShift) - 1), at = k * components.stride;
+  reduce_each(count, kSum, exact, [&](Index i) {
+    const Index at = (candidates[i] & kComponentBits) * components.stride;
     const float* x = row(rows, candidates[i] >> kRowShift);
-    const float distance = sum_of_squares(rows.width, [&](Index j) {
+    return sum_squares(rows.width, [&](Index j) {
       const Vec difference = load(x + j) - load(components.means + at + j);
       if constexpr (kScaled) return difference * load(components.inverse_deviations + at + j);
       return difference;
     });
-    exact[i] = components.constants[k] - 0.5f * distance;
+  });
+  for (Index i = 0; i < count; ++i) {
+    exact[i] = components.constants[candidates[i] & kComponentBits] - 0.5f * exact[i];
   }
 }
 
@@ -91,7 +152,7 @@ inline Vec exp_of_negative(Vec x) {
   constexpr float kTaylor[] = {1.0f / 720, 1.0f / 120, 1.0f / 24, 1.0f / 6, 0.5f, 1.0f, 1.0f};
   Vec series(1.0f / 5040);
   for (const float coefficient : kTaylor) series = xsimd::fma(series, rest, Vec(coefficient));
-  const Vec power = xsimd::bitwise_cast<float>(xsimd::bitwise_cast<std::int32_t>(shifted) << 23);
+  const Vec power = as_floats(as_ints(shifted) << 23);
   return xsimd::select(x > Vec(-87.0f), series * power, Vec(0.0f));
 }
 
@@ -112,36 +173,57 @@ void share_out(const float* exact, const std::int32_t* starts, Index rows,
                const Selection& selection, float* shares, float* bests, float* leasts,
                float* totals) {
   const Index k = selection.top_k;
-  for (Index i = 0; i < rows; ++i) {
+  if (k == 1) {
+    for (Index i = 0; i < rows; ++i) {
+      Index best = starts[i];
+      for (Index at = best + 1; at < starts[i + 1]; ++at) {
+        shares[at] = 0;
+        if (exact[at] > exact[best]) best = at;
+      }
+      shares[starts[i]] = 0;
+      shares[best] = totals[i] = 1;
+      bests[i] = leasts[i] = exact[best];
+    }
+    return;
+  }
+  const auto present = [&](Index i, Index j) {
+    return lane_numbers() < Vec(float(starts[i + 1] - starts[i] - j));
+  };
+  reduce_each(rows, kMax, bests, [&](Index i) {
+    Vec maxima(-kInfinity);
+    for (Index j = 0; starts[i] + j < starts[i + 1]; j += kLanes) {
+      maxima =
+          xsimd::max(maxima, xsimd::select(present(i, j), load(exact + starts[i] + j), maxima));
+    }
+    return maxima;
+  });
+  Vec least_kept[kMaxTile];
+  reduce_each(rows, kSum, totals, [&](Index i) {
     const float* scores = exact + starts[i];
     const Index count = starts[i + 1] - starts[i];
-    const auto present = [&](Index j) { return lane_numbers() < Vec(float(count - j)); };
-    Vec maxima(-kInfinity), total(0.0f), minima(kInfinity);
+    const Vec best(bests[i]);
+    Vec total(0.0f), minima = k > 0 && count >= k ? best : Vec(kLowest);
     for (Index j = 0; j < count; j += kLanes) {
-      maxima = xsimd::max(maxima, xsimd::select(present(j), load(scores + j), maxima));
-    }
-    const float best = bests[i] = xsimd::reduce_max(maxima);
-    for (Index j = 0; j < count; j += kLanes) {
-      Mask kept = present(j);
+      Mask kept = present(i, j);
       if (k > 0 && count > k) kept = kept & among_best(scores, count, j, k);
-      const Vec score = xsimd::select(kept, load(scores + j), Vec(best));
+      const Vec score = xsimd::select(kept, load(scores + j), best);
       const Vec share =
           xsimd::select(kept, exp_of_negative((score - best) * selection.sharpness), Vec(0.0f));
       store(shares + starts[i] + j, share);
       total += share;
       minima = xsimd::min(minima, score);
     }
-    totals[i] = xsimd::reduce_add(total);
-    const float kth = k > 0 ? -xsimd::reduce_max(-minima) : kLowest;
-    const float edge = best - selection.window;
-    leasts[i] = count >= k && kth > edge ? kth : edge;
-  }
+    least_kept[i] = xsimd::max(minima, best - selection.window);
+    return total;
+  });
+  reduce_each(rows, kMin, leasts, [&](Index i) { return least_kept[i]; });
 }
 
 /// Adds to each total the shares of the components that were screened out. Each is under a
-/// millionth, so Schraudolph's exponential, good to 3%, is exact enough.
+/// millionth, so their bounds and Schraudolph's exponential, good to 3%, are exact enough.
 void add_tails(Rows scores, const float* thresholds, const float* bests, float* totals) {
-  for (Index i = 0; i < scores.count; ++i) {
+  float tails[kMaxTile];
+  reduce_each(scores.count, kSum, tails, [&](Index i) {
     const float* score = row(scores, i);
     const Vec threshold(thresholds[i]), best(bests[i]);
     Vec tail(0.0f);
@@ -150,10 +232,11 @@ void add_tails(Rows scores, const float* thresholds, const float* bests, float* 
       const Vec gap =
           xsimd::max(xsimd::select(own < threshold, own - best, Vec(kLowest)), Vec(-80));
       const Vec bits = xsimd::fma(gap, Vec(12102203.0f), Vec(1064866805.0f));
-      tail += xsimd::bitwise_cast<float>(xsimd::to_int(bits));
+      tail += as_floats(xsimd::to_int(bits));
     }
-    totals[i] += xsimd::reduce_add(tail);
-  }
+    return tail;
+  });
+  for (Index i = 0; i < scores.count; ++i) totals[i] += tails[i];
 }
 
 }  // namespace

@@ -71,7 +71,9 @@ float map_and_measure(const float* values, Index count, float* out, const Power&
   const Index whole = count / kLanes * kLanes;
   float last[kLanes];
   const float squared_length = sum_of_squares(count > whole ? whole + kLanes : whole, [&](Index i) {
-    const Vec result = power(load(values + i));
+    Vec result = power(load(values + i));
+    if (i == whole)
+      result = xsimd::select(lane_numbers() < Vec(float(count - i)), result, Vec(0.0f));
     store(i < whole ? out + i : last, result);
     return result;
   });

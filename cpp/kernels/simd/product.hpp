@@ -4,12 +4,11 @@
 // therefore gives the same bits as the dense loop, and the choice between them is free.
 #pragma once
 
-#include "kernels/simd/vec.hpp"
+#include "kernels/simd/arithmetic.hpp"
 
 namespace fishercore::kernels {
 namespace {
 
-constexpr int kTileRows = 6;
 constexpr int kPanelVectors = kManyRegisters ? 4 : 2;
 
 /// The width of the next panel. Panels are balanced, since a narrow last one would be slow.
@@ -43,25 +42,32 @@ struct PanelProduct {
   Rows out;
 };
 
-template <int R, int N>
+template <class Math, int R, int N>
 void dense_tile(const PanelProduct& product, Index first) {
   Vec sums[R][N];
   const float* x[R];
+  FISHERCORE_UNROLL
   for (int r = 0; r < R; ++r) {
     x[r] = row(product.rows, first + r);
+    FISHERCORE_UNROLL
     for (int v = 0; v < N; ++v) sums[r][v] = load(row(product.initial, first + r) + v * kLanes);
   }
   const float* panel = product.panel;
   for (Index k = 0; k < product.depth; ++k, panel += N * kLanes) {
-    Vec column[N];
-    for (int v = 0; v < N; ++v) column[v] = load(panel + v * kLanes);
+    decltype(Math::column(panel)) column[N];
+    FISHERCORE_UNROLL
+    for (int v = 0; v < N; ++v) column[v] = Math::column(panel + v * kLanes);
+    FISHERCORE_UNROLL
     for (int r = 0; r < R; ++r) {
-      const Vec value(x[r][k]);
-      for (int v = 0; v < N; ++v) sums[r][v] = xsimd::fma(value, column[v], sums[r][v]);
+      const auto value = Math::repeat(x[r] + k);
+      FISHERCORE_UNROLL
+      for (int v = 0; v < N; ++v) sums[r][v] = Math::multiply_add(value, column[v], sums[r][v]);
     }
   }
   const Rows out = product.out;
+  FISHERCORE_UNROLL
   for (int r = 0; r < R; ++r) {
+    FISHERCORE_UNROLL
     for (int v = 0; v < N; ++v) store(row(out, first + r) + v * kLanes, sums[r][v]);
   }
 }
@@ -72,7 +78,7 @@ struct NonZeros {
   std::int32_t starts[kMaxTile + 1];
 };
 
-template <int N>
+template <class Math, int N>
 void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
   for (Index i = 0; i < product.rows.count; ++i) {
     const float* x = row(product.rows, i);
@@ -80,25 +86,29 @@ void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
     for (int v = 0; v < N; ++v) sums[v] = load(row(product.initial, i) + v * kLanes);
     for (Index at = non_zeros.starts[i], end = non_zeros.starts[i + 1]; at < end; ++at) {
       const Index k = non_zeros.indices[at];
-      const Vec value(x[k]);
+      const auto value = Math::repeat(x + k);
       const float* column = product.panel + k * N * kLanes;
-      for (int v = 0; v < N; ++v) sums[v] = xsimd::fma(value, load(column + v * kLanes), sums[v]);
+      for (int v = 0; v < N; ++v) {
+        sums[v] = Math::multiply_add(value, Math::column(column + v * kLanes), sums[v]);
+      }
     }
     float* out = row(product.out, i);
     for (int v = 0; v < N; ++v) store(out + v * kLanes, sums[v]);
   }
 }
 
-template <int N = kPanelVectors>
+template <class Math, int N = kPanelVectors>
 void multiply_panel(const PanelProduct& product, Index width, const NonZeros* non_zeros) {
   if constexpr (N > 1) {
-    if (width < N * kLanes) return multiply_panel<N - 1>(product, width, non_zeros);
+    if (width < N * kLanes) return multiply_panel<Math, N - 1>(product, width, non_zeros);
   }
-  if (non_zeros) return sparse_rows<N>(product, *non_zeros);
-  in_groups<kTileRows, 1>(0, product.rows.count, [&](auto rows, Index first) {
-    dense_tile<decltype(rows)::value, N>(product, first);
+  if (non_zeros) return sparse_rows<Math, N>(product, *non_zeros);
+  in_groups<Math::kTileRows, 1>(0, product.rows.count, [&](auto rows, Index first) {
+    dense_tile<Math, decltype(rows)::value, N>(product, first);
   });
 }
+
+inline auto non_zero_slots(const float* slots) { return as_ints(load(slots)) != Ints(0); }
 
 /// Judges by three rows whether listing the non-zeros would pay.
 inline bool mostly_zeros(Rows rows, Index depth, Index columns) {
@@ -107,7 +117,7 @@ inline bool mostly_zeros(Rows rows, Index depth, Index columns) {
   for (Index sample = 0; sample < 3; ++sample) {
     const float* x = row(rows, sample * rows.count / 3);
     for (Index k = 0; k < depth; k += kLanes) {
-      non_zeros += count_bits(bits_of(load(x + k) != Vec(0.0f)));
+      non_zeros += count_bits(bits_of(non_zero_slots(x + k)));
     }
   }
   return 4 * non_zeros < 3 * depth;
@@ -115,6 +125,8 @@ inline bool mostly_zeros(Rows rows, Index depth, Index columns) {
 
 /// out = rows * panels + bias. `indices` is scratch for rows.count * kDepthBlock + kOverrun.
 void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices) {
+  const auto run = panels.arithmetic == Arithmetic::float32 ? multiply_panel<FloatArithmetic>
+                                                            : multiply_panel<PairArithmetic>;
   for (Index start = 0; start < panels.depth; start += kDepthBlock) {
     const Index depth = smaller(kDepthBlock, panels.depth - start);
     const Rows block{rows.data + start, rows.count, depth, rows.stride};
@@ -124,7 +136,7 @@ void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices) 
     non_zeros.starts[0] = 0;
     for (Index i = 0; sparse && i < rows.count; ++i) {
       const Index at = non_zeros.starts[i];
-      const auto non_zero = [x = row(block, i)](Index k) { return load(x + k) != Vec(0.0f); };
+      const auto non_zero = [x = row(block, i)](Index k) { return non_zero_slots(x + k); };
       non_zeros.starts[i + 1] =
           static_cast<std::int32_t>(at + list_where(depth, 0, indices + at, non_zero));
     }
@@ -134,7 +146,7 @@ void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices) 
       const ConstRows initial = start == 0 ? ConstRows{panels.bias + first, rows.count, width, 0}
                                            : ConstRows{sums.data, rows.count, width, sums.stride};
       const float* panel = panels.data + first * panels.depth + start * width;
-      multiply_panel({block, depth, panel, initial, sums}, width, sparse ? &non_zeros : nullptr);
+      run({block, depth, panel, initial, sums}, width, sparse ? &non_zeros : nullptr);
     }
   }
 }

@@ -12,21 +12,25 @@ namespace {
 /// The largest size seen and its position; the lower position wins a tie.
 class Largest {
  public:
-  void offer(Vec values, Vec positions) {
-    const Vec sizes = xsimd::abs(values);
+  /// `positions` holds that of the first lane throughout.
+  void offer(Vec values, Ints positions) {
+    // Sizes order as their bits do, and integer comparisons leave the multipliers free.
+    const Ints sizes = as_ints(values) & Ints(0x7fffffff);
     positions_ = xsimd::select(sizes > sizes_, positions, positions_);
     sizes_ = xsimd::max(sizes_, sizes);
   }
 
-  Index position() const {
-    const Mask winners = sizes_ == Vec(xsimd::reduce_max(sizes_));
-    return static_cast<Index>(
-        -xsimd::reduce_max(xsimd::select(winners, -positions_, Vec(kLowest))));
+  Vec sizes() const { return as_floats(sizes_); }
+
+  /// The winning position is the least lane of this.
+  Vec positions_of(float largest) const {
+    return xsimd::select(sizes() == Vec(largest), xsimd::to_float(positions_) + lane_numbers(),
+                         Vec(kInfinity));
   }
 
  private:
-  Vec sizes_{0.0f};
-  Vec positions_{0.0f};
+  Ints sizes_ = Ints(0);
+  Ints positions_ = Ints(0);
 };
 
 /// Splits products with [discriminative, residual, coder] into padded slopes, and adds the pull
@@ -58,9 +62,9 @@ struct Step {
   float size;
 };
 
-/// For R descriptors at once: applies the pending step and chooses the next, in one pass.
+/// For R descriptors at once: applies the pending step and looks for the next, in one pass.
 template <int R>
-void next_steps(ConstRows gram, Rows slopes, Index first, Step* steps) {
+void apply_steps(ConstRows gram, Rows slopes, Index first, const Step* steps, Largest* out) {
   Largest largest[R];
   Vec sizes[R];
   float* slope[R];
@@ -70,67 +74,78 @@ void next_steps(ConstRows gram, Rows slopes, Index first, Step* steps) {
     slope[r] = row(slopes, first + r);
     overlap[r] = row(gram, steps[r].atom);
   }
-  Vec positions = lane_numbers();
-  for (Index j = 0; j < gram.width; j += kLanes, positions += float{kLanes}) {
+  Ints positions(0);
+  for (Index j = 0; j < gram.width; j += kLanes, positions += Ints(kLanes)) {
     for (int r = 0; r < R; ++r) {
       const Vec updated = xsimd::fnma(sizes[r], load(overlap[r] + j), load(slope[r] + j));
       store(slope[r] + j, updated);
       largest[r].offer(updated, positions);
     }
   }
-  for (int r = 0; r < R; ++r) {
-    const Index atom = largest[r].position();
-    steps[r] = {atom, slope[r][atom]};
-  }
+  for (int r = 0; r < R; ++r) out[r] = largest[r];
 }
 
-/// Writes pursuit.steps codes for each row; a step no larger than the row's least has value 0.
-void pursue(const Pursuit& pursuit, Rows slopes, const float* least_steps, Index first_row,
+/// Writes pursuit.steps codes for each row. A step whose square, which is its gain, is no larger
+/// than the row's least gain has the value 0.
+void pursue(const Pursuit& pursuit, Rows slopes, const float* least_gains, Index first_row,
             Code* codes, Index codes_per_row) {
   // Enough descriptors take turns to hide the latency of an arg-max, and still fit the cache.
-  constexpr Index kTurns = 12;
+  constexpr Index kTurns = 16;
   for (Index first = 0; first < slopes.count; first += kTurns) {
     const Index count = smaller(kTurns, slopes.count - first);
     Step steps[kTurns] = {};
+    Largest largest[kTurns];
     for (int step = 0; step < pursuit.steps; ++step) {
       in_groups<kManyRegisters ? 4 : 2, 1>(0, count, [&](auto rows, Index i) {
-        constexpr int R = decltype(rows)::value;
-        next_steps<R>(pursuit.gram, slopes, first + i, steps + i);
-        for (Index r = i; r < i + R; ++r) {
-          if (steps[r].size * steps[r].size <= least_steps[first + r]) steps[r].size = 0;
-          codes[(first + r) * codes_per_row + step] = {
-              static_cast<std::int32_t>(first_row + first + r),
-              static_cast<std::int32_t>(pursuit.first_index + steps[r].atom), steps[r].size};
-        }
+        apply_steps<decltype(rows)::value>(pursuit.gram, slopes, first + i, steps + i, largest + i);
       });
+      float sizes[kTurns], atoms[kTurns];
+      reduce_each(count, kMax, sizes, [&](Index i) { return largest[i].sizes(); });
+      reduce_each(count, kMin, atoms, [&](Index i) { return largest[i].positions_of(sizes[i]); });
+      for (Index i = 0; i < count; ++i) {
+        steps[i].atom = static_cast<Index>(atoms[i]);
+        const float size = row(slopes, first + i)[steps[i].atom];
+        steps[i].size = size * size > least_gains[first + i] ? size : 0;
+        codes[(first + i) * codes_per_row + step] = {
+            static_cast<std::int32_t>(first_row + first + i),
+            static_cast<std::int32_t>(pursuit.first_index + steps[i].atom), steps[i].size};
+      }
     }
   }
 }
 
-/// Greedy coordinate descent with soft thresholding, from zero, for one descriptor.
-void lasso(ConstRows gram, const float* thresholds, float least_step, float* slopes, float* code) {
+/// Greedy coordinate descent with soft thresholding, from zero, for one descriptor. `scratch`
+/// holds two rows.
+void lasso(ConstRows gram, const float* thresholds, float least_gain, const float* slopes,
+           float* scratch, float* code) {
   constexpr Index kMaxSteps = 20000;
-  const auto move = [&](Index j) {
-    const Vec slope = load(slopes + j), threshold = load(thresholds + j);
-    // The soft threshold of code + slope, less the code, without their cancellation.
-    return xsimd::max(slope - threshold, xsimd::min(slope + threshold, -load(code + j)));
+  // Slopes converge on their thresholds. Only the differences keep the precision to get there.
+  float *below = scratch, *above = scratch + gram.width;
+  for (Index j = 0; j < gram.width; j += kLanes) {
+    store(below + j, load(slopes + j) - load(thresholds + j));
+    store(above + j, load(slopes + j) + load(thresholds + j));
+    store(code + j, Vec(0.0f));
+  }
+  const auto move = [](Vec low, Vec high, Vec value) {
+    return xsimd::max(low, xsimd::min(high, -value));
   };
-  for (Index j = 0; j < gram.width; j += kLanes) store(code + j, Vec(0.0f));
   Step step{0, 0.0f};
   for (Index taken = 0; taken < kMaxSteps; ++taken) {
     Largest largest;
-    Vec positions = lane_numbers();
+    Ints positions(0);
     const float* overlap = row(gram, step.atom);
-    for (Index j = 0; j < gram.width; j += kLanes, positions += float{kLanes}) {
-      store(slopes + j, xsimd::fnma(Vec(step.size), load(overlap + j), load(slopes + j)));
-      largest.offer(move(j), positions);
+    for (Index j = 0; j < gram.width; j += kLanes, positions += Ints(kLanes)) {
+      const Vec low = xsimd::fnma(Vec(step.size), load(overlap + j), load(below + j));
+      const Vec high = xsimd::fnma(Vec(step.size), load(overlap + j), load(above + j));
+      store(below + j, low);
+      store(above + j, high);
+      largest.offer(move(low, high, load(code + j)), positions);
     }
-    step.atom = largest.position();
-    float moves[kLanes];
-    store(moves, move(step.atom / kLanes * kLanes));
-    step.size = moves[step.atom % kLanes];
-    if (step.size * step.size <= least_step) return;
-    code[step.atom] += step.size;
+    const auto atom =
+        static_cast<Index>(reduce(largest.positions_of(reduce(largest.sizes(), kMax)), kMin));
+    step = {atom, move(below[atom], above[atom], code[atom]).first()};
+    if (step.size * step.size <= least_gain) return;
+    code[atom] += step.size;
   }
 }
 

@@ -43,7 +43,7 @@ void read_rows_of(const Descriptors& set, Index first, Rows out, float* squared_
     const Index at = set.pick ? set.pick[first + i] : first + i;
     return static_cast<const char*>(set.data) + at * set.row_bytes;
   };
-  for (Index i = 0; i < out.count; ++i) {
+  reduce_each(out.count, kSum, squared_lengths, [&](Index i) {
 #ifdef __GNUC__
     if (set.pick && i + kAhead < out.count) {
       const char* ahead = source(i + kAhead);
@@ -56,18 +56,17 @@ void read_rows_of(const Descriptors& set, Index first, Rows out, float* squared_
     float* __restrict to = row(out, i);
     if constexpr (std::is_same_v<T, float>) {
       if (width == out.width) {
-        squared_lengths[i] = sum_of_squares(width, [&](Index j) {
+        return sum_squares(width, [&](Index j) {
           const Vec value = load(from + j);
           store(to + j, value);
           return value;
         });
-        continue;
       }
     }
     for (Index j = whole; j < out.width; j += kLanes) store(to + j, Vec(0.0f));
     for (Index j = 0; j < width; ++j) to[j] = to_float(from[j]);
-    squared_lengths[i] = sum_of_squares(out.width, [&](Index j) { return load(to + j); });
-  }
+    return sum_squares(out.width, [&](Index j) { return load(to + j); });
+  });
 }
 
 /// Converts descriptors from `first` on into padded float rows.
@@ -85,31 +84,15 @@ void read_rows(const Descriptors& set, Index first, Rows out, float* squared_len
 }
 
 void squared_lengths(Rows rows, float* out) {
-  for (Index i = 0; i < rows.count; ++i) {
-    out[i] = sum_of_squares(rows.width, [x = row(rows, i)](Index j) { return load(x + j); });
-  }
+  reduce_each(rows.count, kSum, out, [&](Index i) {
+    return sum_squares(rows.width, [x = row(rows, i)](Index j) { return load(x + j); });
+  });
 }
 
-/// Writes y = x - origin, followed at column `width` by y^2 or else with |y|^2 on the side.
-void center_rows(Rows rows, Index width, const float* origin, bool with_squares, Rows out,
-                 float* squared_lengths) {
+void center_rows(Rows rows, const float* origin) {
   for (Index i = 0; i < rows.count; ++i) {
-    const float* x = row(rows, i);
-    float* y = row(out, i);
-    const auto center = [&](Index j) {
-      const Vec value = load(x + j) - load(origin + j);
-      store(y + j, value);
-      return value;
-    };
-    if (with_squares) {
-      // Backwards, so that the padding of y is written before the squares that replace it.
-      for (Index j = rows.width - kLanes; j >= 0; j -= kLanes) {
-        const Vec value = center(j);
-        store(y + width + j, value * value);
-      }
-    } else {
-      squared_lengths[i] = sum_of_squares(rows.width, center);
-    }
+    float* x = row(rows, i);
+    for (Index j = 0; j < rows.width; j += kLanes) store(x + j, load(x + j) - load(origin + j));
   }
 }
 

@@ -8,10 +8,18 @@
 
 static_assert(XSIMD_VERSION_MAJOR >= 14, "fishercore needs xsimd 14 or later");
 
+// Unrolls a loop early enough for the arrays that it indexes to stay in registers.
+#ifdef __GNUC__
+#define FISHERCORE_UNROLL _Pragma("GCC unroll 16")
+#else
+#define FISHERCORE_UNROLL
+#endif
+
 namespace fishercore::kernels {
 namespace {
 
 using Vec = xsimd::batch<float, FISHERCORE_ARCH>;
+using Ints = xsimd::batch<std::int32_t, FISHERCORE_ARCH>;
 using Mask = Vec::batch_bool_type;
 
 constexpr Index kLanes = Vec::size;
@@ -21,6 +29,8 @@ constexpr float kLowest = std::numeric_limits<float>::lowest();
 
 inline Vec load(const float* from) { return Vec::load_unaligned(from); }
 inline void store(float* to, Vec value) { value.store_unaligned(to); }
+inline Ints as_ints(Vec bits) { return xsimd::bitwise_cast<std::int32_t>(bits); }
+inline Vec as_floats(Ints bits) { return xsimd::bitwise_cast<float>(bits); }
 inline Index smaller(Index a, Index b) { return a < b ? a : b; }
 inline Index larger(Index a, Index b) { return a < b ? b : a; }
 
@@ -47,9 +57,70 @@ void in_groups(Index start, Index end, const Body& body) {
   if constexpr (N > 1) in_groups<N / 2, kUnit>(start, end, body);
 }
 
-/// The sum of squares of term(0), term(kLanes), ... over a padded width.
+template <std::uint32_t kDistance>
+struct Butterfly {
+  static constexpr std::uint32_t get(std::size_t lane, std::size_t) { return lane ^ kDistance; }
+};
+
+/// Swaps each lane with the one kDistance away.
+template <std::uint32_t kDistance>
+Vec swap_lanes(Vec values) {
+  return xsimd::swizzle(
+      values, xsimd::make_batch_constant<std::uint32_t, Butterfly<kDistance>, Vec::arch_type>());
+}
+
+constexpr auto kSum = [](Vec a, Vec b) { return a + b; };
+constexpr auto kMax = [](Vec a, Vec b) { return xsimd::max(a, b); };
+constexpr auto kMin = [](Vec a, Vec b) { return xsimd::min(a, b); };
+
+/// Combines the lanes of a vector, in fewer shuffles than xsimd's own reductions.
+template <std::uint32_t kDistance = kLanes / 2, class Combine>
+float reduce(Vec values, Combine combine) {
+  values = combine(values, swap_lanes<kDistance>(values));
+  if constexpr (kDistance > 1) {
+    return reduce<kDistance / 2>(values, combine);
+  } else {
+    return values.first();
+  }
+}
+
+/// Lane i of the result combines the lanes of vectors[i], for a third of the work of `reduce`.
+template <std::uint32_t kDistance = kLanes / 2, class Combine>
+XSIMD_INLINE Vec reduce_together(const Vec* vectors, Combine combine) {
+  const Mask upper =
+      xsimd::batch_bool_cast<float>((xsimd::to_int(lane_numbers()) & Ints(kDistance)) != Ints(0));
+  Vec merged[kDistance];
+  FISHERCORE_UNROLL
+  for (std::uint32_t i = 0; i < kDistance; ++i) {
+    const Vec low = vectors[i], high = vectors[i + kDistance];
+    merged[i] = combine(xsimd::select(upper, high, low),
+                        swap_lanes<kDistance>(xsimd::select(upper, low, high)));
+  }
+  if constexpr (kDistance > 1) {
+    return reduce_together<kDistance / 2>(merged, combine);
+  } else {
+    return merged[0];
+  }
+}
+
+/// out[i] = reduce(vector(i), combine) for each i under `count`.
+template <class Combine, class Vector>
+XSIMD_INLINE void reduce_each(Index count, Combine combine, float* out, const Vector& vector) {
+  for (Index first = 0; first < count; first += kLanes) {
+    const Index present = smaller(kLanes, count - first);
+    Vec vectors[kLanes];
+    for (Index i = 0; i < present; ++i) vectors[i] = vector(first + i);
+    if (present == kLanes) {
+      store(out + first, reduce_together(vectors, combine));
+    } else {
+      for (Index i = 0; i < present; ++i) out[first + i] = reduce(vectors[i], combine);
+    }
+  }
+}
+
+/// The squares of term(0), term(kLanes), ... over a padded width, summed lane by lane.
 template <class Term>
-float sum_of_squares(Index width, const Term& term) {
+Vec sum_squares(Index width, const Term& term) {
   // Two chains hide the latency of the multiply-add.
   Vec even(0.0f), odd(0.0f);
   Index i = 0;
@@ -62,7 +133,12 @@ float sum_of_squares(Index width, const Term& term) {
     const Vec a = term(i);
     even = xsimd::fma(a, a, even);
   }
-  return xsimd::reduce_add(even + odd);
+  return even + odd;
+}
+
+template <class Term>
+float sum_of_squares(Index width, const Term& term) {
+  return reduce(sum_squares(width, term), kSum);
 }
 
 #ifdef _MSC_VER
@@ -82,7 +158,8 @@ inline int count_bits(std::uint64_t bits) { return __builtin_popcountll(bits); }
 #endif
 
 /// The lanes of a mask as the low bits of an integer.
-inline std::uint64_t bits_of(Mask mask) {
+template <class AnyMask>
+std::uint64_t bits_of(AnyMask mask) {
   auto bits = static_cast<std::uint32_t>(mask.mask());
 #if defined(__GNUC__) && defined(__AVX512F__)
   // GCC 12 may spill 16 bits of a mask register and reload 64. Leaving that register stops it.

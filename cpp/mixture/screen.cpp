@@ -1,0 +1,137 @@
+#include "mixture/screen.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "mixture/packed_mixture.hpp"
+
+namespace fishercore {
+namespace {
+
+using kernels::kPairLength;
+using kernels::kSquareWeight;
+
+constexpr float kNever = -std::numeric_limits<float>::infinity();
+constexpr double kEpsilon = std::numeric_limits<float>::epsilon();
+
+double scale_of(const PackedMixture& mixture, Index k, Index j) {
+  return mixture.has_variances ? mixture.inverse_deviations[k][j] : 1;
+}
+
+double length_of(const std::vector<double>& values) {
+  double sum = 0;
+  for (const double value : values) sum += value * value;
+  return std::sqrt(sum);
+}
+
+/// Rounds factors / step into slots: first halves and then second halves. Returns the length of
+/// the rounding error.
+double round_into(const std::vector<double>& factors, double step, float* slots) {
+  const std::size_t count = factors.size() / 2;
+  double error = 0;
+  for (std::size_t j = 0; j < count; ++j) {
+    std::int16_t pair[2];
+    for (const std::size_t half : {0, 1}) {
+      const double exact = factors[half * count + j] / step;
+      pair[half] = static_cast<std::int16_t>(std::lrint(exact));
+      error += (pair[half] - exact) * (pair[half] - exact);
+    }
+    std::memcpy(slots + j, pair, sizeof pair);
+  }
+  return std::sqrt(error);
+}
+
+}  // namespace
+
+/// The origin moves to the centre of the means only where that spares much cancellation: left at
+/// zero, it keeps sparse descriptors sparse.
+void Screen::choose_frame(const PackedMixture& mixture) {
+  const Index width = mixture.width;
+  std::vector<double> center(width), deviations(width);
+  for (Index k = 0; k < mixture.count; ++k) {
+    for (Index j = 0; j < width; ++j) {
+      center[j] += mixture.weights[k] * mixture.means[k][j];
+      deviations[j] += mixture.weights[k] / scale_of(mixture, k, j);
+    }
+  }
+  double offset = 0, spread = 0;
+  for (Index k = 0; k < mixture.count; ++k) {
+    for (Index j = 0; j < width; ++j) {
+      const double far = center[j] / deviations[j],
+                   near = mixture.means[k][j] / deviations[j] - far;
+      offset += mixture.weights[k] * far * far;
+      spread += mixture.weights[k] * (near * near + with_squares_);
+    }
+  }
+  origin_.assign(padded(width), 0.0f);
+  stretch_.assign(padded(width), 0.0f);
+  if (offset > spread) std::copy(center.begin(), center.end(), origin_.begin());
+  // A codebook is stretched evenly, by a power of two, so that |y|^2 can be had from |a|^2.
+  const double even = std::exp2(std::round(-std::log2(std::clamp(spread, 1e-30, 1e30)) / 2));
+  for (Index j = 0; j < width; ++j) {
+    stretch_[j] = static_cast<float>(with_squares_ ? 1 / deviations[j] : even);
+  }
+  const double rounding = kEpsilon * static_cast<double>(width / 8 + 8);
+  offset_factor_ = with_squares_ ? 0 : static_cast<float>((rounding - 0.5) / (even * even));
+}
+
+Screen::Screen(const PackedMixture& mixture) : with_squares_(mixture.has_variances) {
+  const Index width = mixture.width;
+  slots_ = with_squares_ ? width : std::min(width, padded(ceil_div(width, 2)));
+  choose_frame(mixture);
+  PaddedMatrix pairs(mixture.count, slots_);
+  std::vector<std::int32_t> margins(mixture.count);
+  std::vector<double> factors(2 * slots_), overshoots;
+  steps_.assign(padded(mixture.count), 0.0f);
+  biases_.assign(padded(mixture.count), kNever);
+  double longest = 0;
+  for (Index k = 0; k < mixture.count; ++k) {
+    if (mixture.weights[k] == 0) continue;
+    double bias = mixture.constants[k];
+    for (Index j = 0; j < width; ++j) {
+      const double scale = scale_of(mixture, k, j), ratio = scale / stretch_[j];
+      const double mean = (double{mixture.means[k][j]} - origin_[j]) * scale;
+      factors[j] = mean * ratio;
+      if (with_squares_) factors[width + j] = -0.5 * ratio * ratio / kSquareWeight;
+      bias -= mean * mean / 2;
+    }
+    const double length = length_of(factors), step = std::max(length / kPairLength, 1e-30);
+    // The descriptor's rounding error is at most 1/2 in each number; 1 covers float arithmetic.
+    const double errors = round_into(factors, step, pairs[k]) + std::sqrt(2.0 * slots_) / 2 + 1;
+    margins[k] = static_cast<std::int32_t>(errors * (kPairLength + errors));
+    steps_[k] = static_cast<float>(std::min(step, 1e30));
+    biases_[k] = static_cast<float>(std::max(bias * (1 - 4 * kEpsilon), -1e38));
+    overshoots.push_back(double{steps_[k]} * margins[k]);
+    longest = std::max(longest, length);
+  }
+  product_ = PackedMatrix(std::as_const(pairs).rows(), slots_, kernels::Arithmetic::int16_pairs);
+  std::memcpy(product_.bias().data(), margins.data(), margins.size() * sizeof(std::int32_t));
+
+  const auto typical = overshoots.begin() + (overshoots.size() - 1) * 3 / 4;
+  std::nth_element(overshoots.begin(), typical, overshoots.end());
+  overshoot_per_step_ = static_cast<float>(std::min(1.25 * *typical, 1e37));
+  const double room_left = longest > 1e33 ? 0 : 1e36 / longest;
+  longest_squared_ = static_cast<float>(std::min(1e37, room_left * room_left));
+}
+
+void Screen::bound(Rows rows, const kernels::Selection& selection, Bounds& bounds) const {
+  const kernels::Table& kernels = kernels::active();
+  Rows pairs = rows_in(bounds.pairs, rows.count, slots_);
+  float steps[kernels::kMaxTile];
+  kernels.round_rows(rows, {origin_.data(), stretch_.data(), with_squares_, longest_squared_},
+                     pairs, bounds.offsets, steps);
+  bounds.scores = rows_in(bounds.products, rows.count, product_.columns());
+  product_.multiply(pairs, bounds.scores);
+  kernels.bound_scores(bounds.scores, {steps, steps_.data(), biases_.data()}, selection,
+                       room(bounds.scratch, rows.count * product_.columns()), bounds.thresholds);
+  for (Index i = 0; i < rows.count; ++i) {
+    const bool screened = steps[i] > 0;
+    bounds.offsets[i] = screened ? bounds.offsets[i] * offset_factor_ : 0;
+    // A generous guess at how far the bounds lie too high. A wrong one only costs time.
+    const float overshoot = steps[i] * overshoot_per_step_ - 1e-4f * bounds.offsets[i];
+    bounds.thresholds[i] = screened ? bounds.thresholds[i] - overshoot : kNever;
+  }
+}
+
+}  // namespace fishercore
