@@ -18,7 +18,7 @@ from .training import Statistics, TrainingData
 
 Model = TypeVar("Model", Dictionary, HybridDictionary)
 
-BATCH_ROWS = 2048
+BATCH_ROWS = 1024
 FORGETTING = 30  # At step t the sums remember about t / FORGETTING batches.
 RESEED_EVERY = 10
 RESEED_UNTIL = 0.75  # Of the steps: new atoms need time to settle.
@@ -54,12 +54,14 @@ def learn_atoms(
     """Improve ``atoms``, which ``build`` makes a model of. Residual atoms start at ``split``."""
     model = _checked(build(atoms))
     moments = np.zeros((len(atoms), data.width + len(atoms)))
+    # Only the pull to the supervised code gives an atom's length a meaning.
+    free = split if isinstance(model, HybridDictionary) and model.lam else 0
     passes = 0 if data.all_sets is None else FULL_PASSES
     with progress_bar(data.progress, n_steps + passes, "Dictionary") as bar:
         for step in range(1, n_steps + 1):
             moments *= (1 - 1 / step) ** FORGETTING
             moments += _moments(data.on_sample(model, data.pick(BATCH_ROWS)), atoms)
-            atoms = solve_atoms(atoms, moments)
+            atoms = _stretch(solve_atoms(atoms, moments), moments, free)
             if step % RESEED_EVERY == 0 and step <= RESEED_UNTIL * n_steps:
                 wasted = _wasted(atoms, moments, split)
                 if len(wasted):
@@ -70,7 +72,8 @@ def learn_atoms(
             model = build(atoms)
             bar.update(1)
         for _ in range(passes):
-            atoms = solve_atoms(atoms, _moments(data.on_everything(model), atoms), sweeps=3)
+            moments = _moments(data.on_everything(model), atoms)
+            atoms = _stretch(solve_atoms(atoms, moments, sweeps=3), moments, free)
             model = build(atoms)
             bar.update(1)
     if not moments.any():
@@ -85,6 +88,18 @@ def solve_atoms(atoms: np.ndarray, moments: np.ndarray, sweeps: int = 1) -> np.n
     for _ in range(sweeps):
         atoms = _core.update_atoms(atoms, scaled)
     return atoms
+
+
+def _stretch(atoms: np.ndarray, moments: np.ndarray, first: int) -> np.ndarray:
+    """Atoms from ``first`` on at unit length, with the codes in ``moments`` shrunk to match.
+
+    Pursuit ignores an atom's length, so the updates alone would let it drift to zero.
+    """
+    lengths = np.sqrt(squared_lengths(atoms))
+    lengths[:first] = lengths[lengths == 0] = 1
+    moments *= lengths[:, None]
+    moments[:, atoms.shape[1] :] *= lengths
+    return floats(atoms / lengths[:, None])
 
 
 def _moments(statistics: Statistics, atoms: np.ndarray) -> np.ndarray:

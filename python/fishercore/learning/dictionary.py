@@ -20,7 +20,7 @@ def fit_dictionary(
     *,
     k: int | None = None,
     l1: float = Dictionary.l1,
-    n_steps: int = 200,
+    n_steps: int = 400,
     max_descriptors: MaxDescriptors = "auto",
     random_state: Seed = 0,
     progress: bool | None = None,
@@ -40,7 +40,7 @@ def fit_dictionary(
     l1 : float
         If positive, the penalty of a lasso that replaces the pursuit, in the descriptors' unit.
     n_steps : int
-        Mini-batches, each of 2,048 descriptors.
+        Mini-batches, each of 1,024 descriptors.
     max_descriptors, random_state, progress, n_threads, executor
         As in `fit_gmm`. With ``max_descriptors=None``, five passes over all the sets follow the
         mini-batches.

@@ -36,7 +36,7 @@ def fit_hybrid_dictionary(
     residual_weight: float = HybridDictionary.residual_weight,
     l1_discriminative: float = HybridDictionary.l1_discriminative,
     l1_residual: float = HybridDictionary.l1_residual,
-    n_steps: int = 200,
+    n_steps: int = 400,
     max_descriptors: MaxDescriptors = "auto",
     random_state: Seed = 0,
     progress: bool | None = None,
@@ -62,7 +62,7 @@ def fit_hybrid_dictionary(
     code_scale : float
         The RMS length of the supervised codes, over that of the descriptors.
     n_steps : int
-        Mini-batches for the dictionaries, each of 2,048 descriptors.
+        Mini-batches for the dictionaries, each of 1,024 descriptors.
     max_descriptors, random_state, progress, n_threads, executor
         As in `fit_supervised_coder` and `fit_dictionary`.
 
