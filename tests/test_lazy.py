@@ -42,6 +42,11 @@ def test_each_set_is_loaded_once_and_only_when_needed():
     assert len(sets[[]]) == 0
 
 
+def test_a_numbered_map_keeps_its_numbers_in_a_subset():
+    pairs = fc.LazySets(["a", "b", "c"], str.upper).map(lambda *pair: pair, numbered=True)[::-2]
+    assert list(pairs) == [pairs[0], pairs[1]] == [("C", 2), ("A", 0)]
+
+
 def test_pickling():
     sets = fc.LazySets(range(8), random_set).map(np.asfortranarray)[2:]
     assert_array_equal(fisher(pickle.loads(pickle.dumps(sets))), EXPECTED[2:])

@@ -63,9 +63,12 @@ class LazySets(Sequence[Any]):
     def __repr__(self) -> str:
         return f"<lazy sequence of {len(self)} sets>"
 
-    def map(self, function: Callable[[Any], Any]) -> LazySets:
-        """Return the lazy sequence of ``function(set)``."""
-        return _MappedSets(self, function)
+    def map(self, function: Callable[..., Any], *, numbered: bool = False) -> LazySets:
+        """Return the lazy sequence of ``function(set)``.
+
+        With `numbered`, the call is ``function(set, position in this sequence)``.
+        """
+        return _MappedSets(self, function if numbered else partial(_without_number, function))
 
     def _take(self, positions: Sequence[int]) -> LazySets:
         subset = copy.copy(self)
@@ -79,20 +82,24 @@ class SerialSets(LazySets):
     serial = True
 
 
-def _load_then(load: Callable[[Any], Any], function: Callable[[Any], Any], item: Any) -> Any:
-    return function(load(item))
+def _without_number(function: Callable[[Any], Any], raw: Any, number: int) -> Any:
+    return function(raw)
+
+
+def _load_then(load: Callable[[Any], Any], function: Callable[..., Any], entry: Any) -> Any:
+    position, item = entry
+    return function(load(item), position)
 
 
 class _MappedSets(LazySets):
-    def __init__(self, source: LazySets, function: Callable[[Any], Any]) -> None:
-        super().__init__(source.items, partial(_load_then, source.load, function))
+    def __init__(self, source: LazySets, function: Callable[[Any, int], Any]) -> None:
+        super().__init__(enumerate(source.items), partial(_load_then, source.load, function))
         self.serial, self._source, self._function = source.serial, source, function
 
     def __iter__(self) -> Iterator[Any]:
-        return (self._function(raw) for raw in self._source)
-
-    def _take(self, positions: Sequence[int]) -> LazySets:
-        return self._source._take(positions).map(self._function)
+        positions = [position for position, _ in self.items]
+        loaded = zip(self._source._take(positions), positions, strict=True)
+        return (self._function(raw, position) for raw, position in loaded)
 
 
 class CachedSets(LazySets):
