@@ -17,6 +17,7 @@ add_library(fishercore STATIC
   pooling/segment.cpp
   pooling/sums.cpp
   pursuit/encoders.cpp
+  pursuit/lasso.cpp
   pursuit/learning.cpp
   pursuit/models.cpp
   pursuit/sparse_coder.cpp

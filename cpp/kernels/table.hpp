@@ -150,8 +150,8 @@ struct Table {
   void (*guide_slopes)(Rows products, const Guide& guide, Rows slopes, float* squared_codes);
   void (*pursue)(const Pursuit& pursuit, Rows slopes, const float* least_gains, Index first_row,
                  Code* codes, Index codes_per_row);
-  void (*lasso)(ConstRows gram, const float* thresholds, float least_gain, const float* slopes,
-                float* scratch, float* code);
+  bool (*descend)(ConstRows gram, int steps, float least_gain, float* below, float* above,
+                  float* code);
   void (*sum_rectified)(Rows products, const float* weights, float* sums);
   Index (*list_positive)(const float* values, Index width, std::int32_t* out);
 

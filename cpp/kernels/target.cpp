@@ -24,7 +24,7 @@ const Table FISHERCORE_TARGET = {
     multiply,
     guide_slopes,
     pursue,
-    lasso,
+    descend,
     sum_rectified,
     list_positive,
     round_rows,

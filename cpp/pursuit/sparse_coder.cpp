@@ -1,5 +1,7 @@
 #include "pursuit/sparse_coder.hpp"
 
+#include "pursuit/lasso.hpp"
+
 namespace fishercore {
 
 struct SparseCoder::Tile {
@@ -8,6 +10,7 @@ struct SparseCoder::Tile {
   Buffer<std::int32_t> starts;  ///< Of each row's codes, for the whole segment.
   Buffer<float> products, guided, scratch;
   Buffer<Code> first_stage;
+  Lasso lasso;
 };
 
 SparseCoder::SparseCoder(std::shared_ptr<const PackedDictionary> dictionary, Rest rest)
@@ -83,12 +86,10 @@ void SparseCoder::pursue(Tile& tile, Index first, Segment& segment) const {
 }
 
 void SparseCoder::solve_lasso(Tile& tile, Index first, Segment& segment) const {
-  float* code = room(tile.scratch, 3 * tile.slopes.width);
   for (Index i = 0; i < tile.slopes.count; ++i) {
     // Descent converges slowly, so it stops later than the pursuit: close to rounding.
-    kernels::active().lasso(dictionary_->gram.rows(), dictionary_->thresholds.data(),
-                            tile.least_gains[i] / 25, row(tile.slopes, i), code + tile.slopes.width,
-                            code);
+    const float* code =
+        tile.lasso.solve(*dictionary_, row(tile.slopes, i), tile.least_gains[i] / 25);
     for (std::int32_t j = 0; j < tile.slopes.width; ++j) {
       if (code[j] != 0) segment.codes.push_back({static_cast<std::int32_t>(first + i), j, code[j]});
     }

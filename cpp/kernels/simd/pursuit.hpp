@@ -114,23 +114,14 @@ void pursue(const Pursuit& pursuit, Rows slopes, const float* least_gains, Index
   }
 }
 
-/// Greedy coordinate descent with soft thresholding, from zero, for one descriptor. `scratch`
-/// holds two rows.
-void lasso(ConstRows gram, const float* thresholds, float least_gain, const float* slopes,
-           float* scratch, float* code) {
-  constexpr Index kMaxSteps = 20000;
-  // Slopes converge on their thresholds. Only the differences keep the precision to get there.
-  float *below = scratch, *above = scratch + gram.width;
-  for (Index j = 0; j < gram.width; j += kLanes) {
-    store(below + j, load(slopes + j) - load(thresholds + j));
-    store(above + j, load(slopes + j) + load(thresholds + j));
-    store(code + j, Vec(0.0f));
-  }
+/// Greedy coordinate descent with soft thresholding, for one descriptor; see pursuit/lasso.hpp.
+/// Returns whether it converged within `steps`.
+bool descend(ConstRows gram, int steps, float least_gain, float* below, float* above, float* code) {
   const auto move = [](Vec low, Vec high, Vec value) {
     return xsimd::max(low, xsimd::min(high, -value));
   };
   Step step{0, 0.0f};
-  for (Index taken = 0; taken < kMaxSteps; ++taken) {
+  for (int taken = 0;; ++taken) {
     Largest largest;
     Ints positions(0);
     const float* overlap = row(gram, step.atom);
@@ -144,7 +135,8 @@ void lasso(ConstRows gram, const float* thresholds, float least_gain, const floa
     const auto atom =
         static_cast<Index>(reduce(largest.positions_of(reduce(largest.sizes(), kMax)), kMin));
     step = {atom, move(below[atom], above[atom], code[atom]).first()};
-    if (step.size * step.size <= least_gain) return;
+    if (step.size * step.size <= least_gain) return true;
+    if (taken == steps) return false;
     code[atom] += step.size;
   }
 }

@@ -1,0 +1,69 @@
+// Coordinate descent finds the atoms, but creeps where they are nearly dependent. Its rounds
+// therefore alternate with Newton steps on the atoms in use, as in the feature-sign search of Lee,
+// Battle, Raina and Ng, "Efficient Sparse Coding Algorithms".
+#include "pursuit/lasso.hpp"
+
+#include <Eigen/Cholesky>
+
+namespace fishercore {
+
+const float* Lasso::solve(const PackedDictionary& dictionary, const float* slopes,
+                          float least_gain) {
+  constexpr int kFirstSteps = 512, kLaterSteps = 4, kMaxRounds = 1000;
+  state_ = rows_in(storage_, 3, dictionary.columns);
+  float *below = row(state_, 0), *above = row(state_, 1), *code = row(state_, 2);
+  for (Index j = 0; j < state_.width; ++j) {
+    below[j] = slopes[j] - dictionary.thresholds[j];
+    above[j] = slopes[j] + dictionary.thresholds[j];
+    code[j] = 0;
+  }
+  const ConstRows gram = dictionary.gram.rows();
+  for (int round = 0; round < kMaxRounds; ++round) {
+    const int steps = round == 0 ? kFirstSteps : kLaterSteps;
+    if (kernels::active().descend(gram, steps, least_gain, below, above, code)) break;
+    while (step_drops_an_atom(gram)) continue;
+  }
+  return code;
+}
+
+bool Lasso::step_drops_an_atom(ConstRows gram) {
+  float* code = row(state_, 2);
+  moves_.clear();
+  for (std::int32_t j = 0; j < state_.width; ++j) {
+    if (code[j] != 0) moves_.push_back({0, j, 0});
+  }
+  const auto count = static_cast<std::int32_t>(moves_.size());
+  Eigen::MatrixXd curvature(count, count);
+  Eigen::VectorXd slopes(count);
+  for (Index a = 0; a < count; ++a) {
+    const Index j = moves_[a].index;
+    slopes[a] = row(state_, code[j] > 0 ? 0 : 1)[j];
+    for (Index b = 0; b < count; ++b) curvature(b, a) = row(gram, j)[moves_[b].index];
+  }
+  curvature.diagonal().array() += 2e-6;  // Above the rounding of a singular Gram matrix.
+  const Eigen::LLT<Eigen::MatrixXd> factors(curvature);
+  if (factors.info() != Eigen::Success) return false;
+  const Eigen::VectorXd direction = factors.solve(slopes);
+
+  double length = 1;
+  Index dropped = -1;
+  for (Index a = 0; a < count; ++a) {
+    const double to_zero = -code[moves_[a].index] / direction[a];
+    if (to_zero > 0 && to_zero < length) {
+      length = to_zero;
+      dropped = a;
+    }
+  }
+  for (Index a = 0; a < count; ++a) {
+    float& value = code[moves_[a].index];
+    moves_[a].value = a == dropped ? -value : static_cast<float>(length * direction[a]);
+    value += moves_[a].value;
+  }
+  const std::int32_t starts[] = {0, count};
+  for (const Index side : {0, 1}) {
+    kernels::active().subtract_rows(slice(state_, side, 1), moves_.data(), starts, gram);
+  }
+  return dropped >= 0;
+}
+
+}  // namespace fishercore
