@@ -83,7 +83,7 @@ def test_steps_that_leave_no_residual_are_refused():
     with pytest.raises(ValueError, match="residual"):
         fc.fit_dictionary(SETS[..., :8], k=20)
     with pytest.raises(ValueError, match="residual"):
-        fit_hybrid(SETS[..., :8], LABELS, n_residual=100, k1=20, k2=30)
+        fit_hybrid(SETS[..., :8], LABELS, n_residual=100, k1=20, k2=80)
 
 
 def test_a_penalty_that_leaves_no_code_is_refused():

@@ -79,6 +79,7 @@ def test_a_long_lazy_sequence_is_read_only_in_part(monkeypatch):
     assert np.ptp(loaded) > 150
     assert len(draw_sample(sets, max_descriptors=1500).indices) == 40  # Twenty hold too few.
     assert len(draw_sample(sets, max_descriptors=600, every_set=True).indices) == 300
+    np.testing.assert_array_equal(draw_sample(sets).rows, np.concatenate(list(sets)))
 
 
 @pytest.mark.parametrize("limit", [2000, None])

@@ -139,7 +139,8 @@ class _Network:
 
     def coder(self) -> SupervisedCoder:
         weights = self.parameters[0] / self.scale
-        return SupervisedCoder(weights, self.parameters[1] - (weights * self.origin).sum(axis=1))
+        bias = self.parameters[1] - (weights * self.origin).sum(axis=1)
+        return SupervisedCoder(floats(weights), floats(bias))
 
     def gradients(
         self, chosen: np.ndarray, rows: np.ndarray, picks: list[np.ndarray]

@@ -28,6 +28,7 @@ Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 AUTO_ROWS = 250_000
 AUTO_BYTES = 10**9
 AUTO_SETS = 1000  # Read from a lazy sequence, unless they turn out too small to fill the sample.
+_SLACK = 1.1  # A stream may overfill the sample by this factor before it is trimmed.
 
 
 @dataclass(frozen=True)
@@ -98,34 +99,32 @@ def draw_sample(
                 yield position if indices is None else indices[position], descriptors
                 bar.update(1)
 
-    if not rereadable:
-        draw.hold(read(None), bounded=max_descriptors is None)
-    elif resident:
+    if resident:
         for index, descriptors in read(range(len(sets))):
             draw.note(index, descriptors)
-        return draw.finish(sets)
+        return draw.take(sets)
+    reservoir = _Reservoir(draw, bounded=max_descriptors is None and not rereadable)
+    if not rereadable:
+        reservoir.fill(read(None))
     elif every_set or max_descriptors is None:
-        draw.hold(read(range(len(sets))))
+        reservoir.fill(read(range(len(sets))))
     else:
         order = np.random.default_rng(seed + 1).permutation(len(sets))
         for start in range(0, len(order), AUTO_SETS):
-            draw.hold(read(np.sort(order[start : start + AUTO_SETS]).tolist()))
+            reservoir.fill(read(np.sort(order[start : start + AUTO_SETS]).tolist()))
             if sum(draw.sizes) >= draw.capacity:
                 break
-    return draw.finish()
+    return reservoir.finish()
 
 
 class _Draw:
-    """The state of one draw: the sets seen so far and, for a stream, the rows that may stay."""
+    """The sets seen so far, and which of their rows belong to the sample."""
 
     def __init__(self, limit: MaxDescriptors, every_set: bool, seed: int, threads: int) -> None:
         self.limit, self.every_set, self.seed, self.threads = limit, every_set, seed, threads
         self.width = 0
         self.indices: list[int] = []
         self.sizes: list[int] = []
-        self.pieces: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # position: ranks, rows
-        self.held = 0
-        self.largest_share = sys.maxsize
 
     @property
     def capacity(self) -> int:
@@ -137,59 +136,17 @@ class _Draw:
     def note(self, index: int, descriptors: np.ndarray) -> None:
         if len(descriptors):
             self.width = self.width or descriptors.shape[1]
-            check_width(descriptors, index, self.width)
+            _check_width(descriptors, index, self.width)
         self.indices.append(index)
         self.sizes.append(len(descriptors))
 
-    def hold(self, stream: Iterable[tuple[int, np.ndarray]], bounded: bool = False) -> None:
-        for index, descriptors in stream:
-            self.note(index, descriptors)
-            share = min(len(descriptors), self.capacity, self.largest_share)
-            if not share:
-                continue
-            self.held += share
-            if bounded and 4 * self.held * self.width > AUTO_BYTES:
-                raise ValueError(
-                    "max_descriptors=None needs several passes, and this iterator gives one pass "
-                    f"over more than {AUTO_BYTES / 1e9:g} GB: pass a list or a lazy sequence "
-                    "(LazySets), or set max_descriptors"
-                )
-            chosen = self._shuffle(index, len(descriptors))[:share]
-            ranks = np.argsort(chosen)
-            rows = np.empty((share, self.width), np.float32)
-            _core.read_descriptors(descriptors, rows, index, self.threads, chosen[ranks])
-            self.pieces[len(self.sizes) - 1] = ranks, rows
-            if self.held > 1.2 * self.capacity:
-                self._trim()
-
-    def finish(self, resident: Any = None) -> Sample:
-        if not self.width:
-            raise ValueError("there are no descriptors to learn from: no set has any rows")
-        order = np.argsort(self.indices)
-        shares = self._shares()[order]
-        indices, sizes = np.array(self.indices)[order], np.array(self.sizes)[order]
-        starts = np.concatenate([[0], np.cumsum(shares)])
-        if resident is not None and len(sizes) == 1 and shares[0] == sizes[0]:
-            rows = as_set(resident[0])
-            if rows.dtype == np.float32 and rows.flags.c_contiguous:
-                return Sample(rows, starts, indices, sizes)
-        sample = Sample(np.empty((starts[-1], self.width), np.float32), starts, indices, sizes)
-        for i in np.flatnonzero(shares):
-            out, index = sample.rows[starts[i] : starts[i + 1]], int(indices[i])
-            if resident is None:
-                ranks, rows = self.pieces.pop(order[i])  # Freed as the sample fills.
-                out[:] = rows[ranks < len(out)]
-            else:
-                pick = np.sort(self._shuffle(index, sizes[i])[: len(out)])
-                source = as_set(resident[index], index)
-                _core.read_descriptors(source, out, index, self.threads, pick)
-        return sample
-
-    def _shuffle(self, index: int, size: int) -> np.ndarray:
+    def shuffle(self, index: int, size: int) -> np.ndarray:
         rng = np.random.default_rng([self.seed, index + 1])
         return rng.choice(size, min(size, self.capacity), replace=False)
 
-    def _shares(self) -> np.ndarray:
+    def shares(self) -> np.ndarray:
+        if not self.width:
+            raise ValueError("there are no descriptors to learn from: no set has any rows")
         sizes = np.array(self.sizes)
         if sizes.sum() <= self.capacity:
             return sizes
@@ -203,17 +160,89 @@ class _Draw:
         shares[np.argsort(lots)[: self.capacity - shares.sum()]] += 1
         return shares
 
-    def _trim(self) -> None:
-        shares = self._shares()
-        for position in list(self.pieces):
-            ranks, rows = self.pieces.pop(position)
-            if shares[position]:
-                kept = ranks < shares[position]
-                self.pieces[position] = ranks[kept], rows[kept]
-        self.held, self.largest_share = int(shares.sum()), int(shares.max())
+    def sample(self, rows: np.ndarray, shares: np.ndarray) -> Sample:
+        """From rows that are in the order of their sets' indices."""
+        order = np.argsort(self.indices)
+        starts = np.concatenate([[0], np.cumsum(shares[order])])
+        return Sample(rows, starts, np.array(self.indices)[order], np.array(self.sizes)[order])
+
+    def take(self, sets: Sequence[Any]) -> Sample:
+        """The sample of sets that are in memory, copying only the rows that stay."""
+        shares = self.shares()
+        if len(sets) == 1 and shares[0] == self.sizes[0]:
+            rows = as_set(sets[0])
+            if rows.dtype == np.float32 and rows.flags.c_contiguous:
+                return self.sample(rows, shares)
+        sample = self.sample(np.empty((shares.sum(), self.width), np.float32), shares)
+        for index, out in enumerate(sample.sets()):
+            if len(out):
+                pick = np.sort(self.shuffle(index, self.sizes[index])[: len(out)])
+                _core.read_descriptors(as_set(sets[index], index), out, index, self.threads, pick)
+        return sample
 
 
-def check_width(descriptors: np.ndarray, index: int, width: int) -> None:
+class _Reservoir:
+    """The rows of a stream that may yet stay, in one buffer that never has a second copy."""
+
+    def __init__(self, draw: _Draw, bounded: bool) -> None:
+        self.draw, self.bounded = draw, bounded
+        self.rows = np.empty((0, 0), np.float32)
+        self.ranks: list[np.ndarray] = []  # Each row's place in the shuffle of its set.
+        self.shares: list[int] = []
+        self.count = 0
+        self.largest_share = sys.maxsize
+
+    def fill(self, stream: Iterable[tuple[int, np.ndarray]]) -> None:
+        draw = self.draw
+        for index, descriptors in stream:
+            draw.note(index, descriptors)
+            share = min(len(descriptors), draw.capacity, self.largest_share)
+            if self.count + share > _SLACK * draw.capacity:
+                shares = draw.shares()
+                self._trim(shares[:-1])
+                share, self.largest_share = int(shares[-1]), int(shares.max())
+            self.shares.append(share)
+            if share:
+                chosen = draw.shuffle(index, len(descriptors))[:share]
+                self.ranks.append(np.argsort(chosen))
+                pick = np.sort(chosen)
+                _core.read_descriptors(descriptors, self._room(share), index, draw.threads, pick)
+
+    def finish(self) -> Sample:
+        shares = self.draw.shares()
+        self._trim(shares)
+        self._keep(np.argsort(np.repeat(self.draw.indices, shares), kind="stable"))
+        self.rows.resize((self.count, self.draw.width), refcheck=False)
+        return self.draw.sample(self.rows, shares)
+
+    def _room(self, count: int) -> np.ndarray:
+        self.count += count
+        if self.bounded and 4 * self.count * self.draw.width > AUTO_BYTES:
+            raise ValueError(
+                "max_descriptors=None needs several passes, and this iterator gives one pass "
+                f"over more than {AUTO_BYTES / 1e9:g} GB: pass a list or a lazy sequence "
+                "(LazySets), or set max_descriptors"
+            )
+        if self.count > len(self.rows):
+            size = int(_SLACK * min(self.count, self.draw.capacity)) + 1
+            self.rows.resize((size, self.draw.width), refcheck=False)
+        return self.rows[self.count - count : self.count]
+
+    def _trim(self, shares: np.ndarray) -> None:
+        ranks = np.concatenate(self.ranks)
+        kept = np.flatnonzero(ranks < np.repeat(shares, self.shares))
+        self.ranks, self.shares = [ranks[kept]], shares.tolist()
+        self._keep(kept)
+
+    def _keep(self, chosen: np.ndarray) -> None:
+        """Move the chosen rows to the front, a strip of columns at a time to spare memory."""
+        self.count = len(chosen)
+        if not np.array_equal(chosen, np.arange(self.count)):
+            for strip in np.array_split(self.rows, 16, axis=1):
+                strip[: self.count] = strip[chosen]
+
+
+def _check_width(descriptors: np.ndarray, index: int, width: int) -> None:
     """Refuse a set that is not as wide as the first one."""
     if descriptors.shape[1] != width:
         hint = "; its transpose would fit" if len(descriptors) == width else ""
