@@ -55,7 +55,8 @@ def plot_confusion_matrix(
     side = float(np.clip(4 + 0.12 * len(names), 5, 16))
     ax = _axes(ax, side + 1, side)
     shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    picture = ax.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="nearest")
+    norm = require("matplotlib.colors", "plot").PowerNorm(0.5, 0, 100)  # shows the rare errors
+    picture = ax.imshow(shares, cmap="Blues", norm=norm, interpolation="nearest")
     ax.figure.colorbar(picture, ax=ax, label="share of the true class, %", shrink=0.6)
     ax.set(xlabel="predicted class", ylabel="true class", title=_literal(title or ""))
     few = len(names) <= _MOST_COUNTED_CLASSES
@@ -65,7 +66,7 @@ def plot_confusion_matrix(
         ax.set_yticks(range(len(names)), names, fontsize=size)
     if few:
         for row, column in np.argwhere(counts):
-            color = "white" if shares[row, column] > 50 else "black"
+            color = "white" if shares[row, column] > 35 else "black"
             ax.text(column, row, counts[row, column], ha="center", va="center", c=color, size=8)
     return ax.figure
 
@@ -127,22 +128,23 @@ def _spread(centers: NDArray[Any], shares: NDArray[Any], size: tuple[int, int]) 
     zoom = _MAP_SIDE / max(size)
     columns, rows = (max(1, round(side * zoom)) for side in size)
     points = (centers + 0.5) * zoom
-    heat = np.histogram2d(
-        *points.T[::-1], (rows, columns), [(0, size[1] * zoom), (0, size[0] * zoom)], weights=shares
-    )[0]
+    heat = np.zeros((rows, columns))
+    x, y = points.astype(int).clip(0, (columns - 1, rows - 1)).T
+    np.add.at(heat, (y, x), shares)
     # Wide enough to hide the grid of a network's few descriptors; SIFT's many need a floor.
     distinct = np.unique(points, axis=0)
     gaps = KDTree(distinct).query(distinct, k=2)[0][:, 1]
-    sigma = np.clip(0.6 * gaps.max(), _MAP_SIDE / 50, _MAP_SIDE / 8)
+    sigma = np.clip(0.6 * gaps.max(), _MAP_SIDE / 32, _MAP_SIDE / 8)
     heat = gaussian_filter(heat, sigma)
-    return heat / (np.abs(heat).max() or 1)
+    # One descriptor alone in its component can outweigh the rest, and would set the scale.
+    return np.clip(heat / (np.quantile(np.abs(heat), 0.995) or 1), -1, 1)
 
 
 def _axes(ax: Any, width: float, height: float) -> Any:
     if ax is not None:
         return ax
     # Not through pyplot, which would need a backend and keep every figure alive.
-    figure = require("matplotlib.figure", "plot").Figure((width, height), layout="constrained")
+    figure = require("matplotlib.figure", "plot").Figure((width, height), layout="compressed")
     return figure.add_subplot()
 
 

@@ -1,5 +1,7 @@
 """Principal component analysis of descriptors: sets in, sets out."""
 
+# ruff: noqa: RUF009  (`default` returns immutable values)
+
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
@@ -77,11 +79,11 @@ class DescriptorPCA(SetTransformer):
         project = _Projector(matrix, self.mean_, self.n_threads)
         single, sets = as_sets(X)
         if single:
-            return project(sets[0])
+            return project(sets[0], 0)
         if is_resident(sets):
             sets = LazySets(sets, _itself)
         if isinstance(sets, LazySets):
-            return sets.map(project)
+            return sets.map(project, numbered=True)
         return (project(raw, number) for number, raw in enumerate(sets))
 
 
@@ -95,7 +97,7 @@ class _Projector:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.matrix, self.mean, self.n_threads)
 
-    def __call__(self, raw: Any, number: int = 0) -> NDArray[np.float32]:
+    def __call__(self, raw: Any, number: int) -> NDArray[np.float32]:
         descriptors = as_set(raw, number, len(self.mean))
         return self.packed.apply(descriptors, number, thread_option(self.n_threads))
 

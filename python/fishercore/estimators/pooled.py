@@ -4,6 +4,8 @@ The dataclass fields are the constructors' parameters. They take their defaults 
 and go to whichever function has a parameter of that name.
 """
 
+# ruff: noqa: RUF009  (`default` returns immutable values)
+
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -67,7 +69,8 @@ class _SetEncoder(SetTransformer):
         return self._encode(sets, self.model_, **{k: plain.get(k, v) for k, v in options.items()})
 
     def _options(self, function: Callable[..., Any]) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _shared_names(type(self), function)}
+        kind: type = type(self)
+        return {name: getattr(self, name) for name in _shared_names(kind, function)}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -235,7 +238,8 @@ class MeanPooling(_SetEncoder):
         for number, raw in enumerate(as_sets(sets)[1]):
             count, width = as_set(raw, number).shape
             if count:
-                return GMM(np.ones(1), np.zeros((1, width)), np.ones((1, width)))
+                ones = np.ones((1, width), np.float32)
+                return GMM(np.ones(1, np.float32), np.zeros_like(ones), ones)
         raise ValueError("there are no descriptors to learn the width from: no set has any rows")
 
     def _options(self, function: Callable[..., Any]) -> dict[str, Any]:

@@ -84,19 +84,22 @@ class LinearSVM(ClassifierMixin, BaseEstimator):
             solve = self._solve_gram if gram else self._solve_direct
             signs = np.where(targets[varies], 1.0, -1.0)
             coef[varies], intercept[varies], passes[varies] = solve(X, signs)
-        self.classes_, self.multilabel_ = classes, multilabel
-        self.coef_, self.intercept_, self.n_iter_ = coef, intercept, int(passes.max())
+        self.classes_: NDArray[Any] = classes
+        self.multilabel_: bool = multilabel
+        self.coef_: NDArray[Any] = coef
+        self.intercept_: NDArray[Any] = intercept
+        self.n_iter_ = int(passes.max())
         return self
 
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Return one score per vector and class; with two classes, the second's only."""
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, reset=False, **_INPUT)
-        if X.dtype == np.float16:  # NumPy would convert all of it at once
-            products = sum(a @ b.T for a, b in zip(_strips(X), _strips(self.coef_), strict=True))
-        else:
-            products = X @ self.coef_.T
-        scores = products + self.intercept_
+        # In strips for float16, which NumPy would convert all at once.
+        split = _strips if X.dtype == np.float16 else lambda matrix: [matrix]
+        scores = self.intercept_
+        for vectors, coef in zip(split(X), split(self.coef_), strict=True):
+            scores = scores + vectors @ coef.T
         return scores[:, 0] if len(self.coef_) == 1 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
