@@ -4,10 +4,13 @@ Whatever depends only on the model is computed once. Small sets are scored toget
 in pieces that fit the cache. Pursuit is in Gram form, and sparse codes are pooled sparsely.
 """
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 from scipy.sparse import csc_array
 
-PIECE = 1 << 22  # numbers in the widest table of one piece
+PIECE = 1 << 20  # numbers in the widest table of a piece; a quarter or four times is no faster
+PRODUCT_PIECE = 1 << 22  # enough for one set of any of the papers' shapes to be one product
 
 
 class NumPy:
@@ -82,39 +85,46 @@ def _unit(xp, blocks):
     return blocks / (xp.sqrt(xp.einsum("...i,...i->...", blocks, blocks))[..., None] + 1e-30)
 
 
-def _encoder(ops, columns, code, pool, finish, *, root=True, intra=False):
-    """`code` maps rows to tables, `pool` sums the tables of a set, `finish` makes the blocks."""
+def _as_they_are(sums):
+    return sums
+
+
+def _encoder(ops, columns, size, code, pool, finish, *, root=True, intra=False):
+    """`code` maps rows to tables, `pool` sums those of a set, `finish` makes many sets' blocks.
+
+    `columns` is the width of the widest table and `size` the length of a vector. The division by
+    the number of descriptors is left out, since the unit length undoes it.
+    """
     xp = ops.xp
 
-    def normalised(sums, count):
-        blocks = finish(*sums, count)
+    def normalised(sums):
+        blocks = finish(*sums)
         if root:
             blocks = xp.copysign(xp.sqrt(abs(blocks)), blocks)
-        return _unit(xp, (_unit(xp, blocks) if intra else blocks).reshape(-1))
+        return _unit(xp, (_unit(xp, blocks) if intra else blocks).reshape(len(blocks), -1))
 
     def encode_group(group):
         tables = code(ops.array(np.concatenate(group)))
-        stop = 0
-        for x in group:
-            start, stop = stop, stop + len(x)
-            yield normalised(pool(*(table[start:stop] for table in tables)), len(x))
+        bounds = pairwise(accumulate(map(len, group), initial=0))
+        sums = [pool(*(table[start:stop] for table in tables)) for start, stop in bounds]
+        return normalised([xp.stack(parts) for parts in zip(*sums, strict=True)])
 
     def encode_one(x, limit):
         sums = pool(*code(ops.array(x[:limit])))
         for start in range(limit, len(x), limit):
             more = pool(*code(ops.array(x[start : start + limit])))
             sums = [a + b for a, b in zip(sums, more, strict=True)]
-        return normalised(sums, len(x))
+        return normalised([part[None] for part in sums])
 
     def encode(sets):
         limit = max(PIECE // columns, 1024)
         if isinstance(sets, np.ndarray):
-            return np.asarray(encode_one(sets, limit))
-        together = limit // 8 // max(map(len, sets))
+            return np.asarray(encode_one(sets, limit))[0]
+        together = min(limit // max(map(len, sets)), PIECE // size)
         if together < 2:
-            return np.stack([encode_one(x, limit) for x in sets])
+            return np.concatenate([encode_one(x, limit) for x in sets])
         groups = (sets[i : i + together] for i in range(0, len(sets), together))
-        return np.stack([vector for group in groups for vector in encode_group(group)])
+        return np.concatenate([encode_group(group) for group in groups])
 
     return encode
 
@@ -147,13 +157,13 @@ def fv(ops, gmm, top_k=None):
     def pool(*tables):
         return [tables[0].T @ tables[1] if top_k is None else ops.pool(*tables, count)]
 
-    def finish(sums, _):
-        first, second, mass = sums[:, :d], sums[:, d:-1], sums[:, -1:]
+    def finish(sums):
+        first, second, mass = sums[..., :d], sums[..., d:-1], sums[..., -1:]
         u = first - mass * mean
         v = second - mean * (first + u) - mass * variance
-        return xp.concatenate([u * u_scale, v * v_scale])
+        return xp.concatenate([u * u_scale, v * v_scale], 1)
 
-    return _encoder(ops, max(count, 2 * d), code, pool, finish)
+    return _encoder(ops, max(count, 2 * d), 2 * count * d, code, pool, finish)
 
 
 def sfv(ops, gmm):
@@ -172,7 +182,9 @@ def _affine(ops, rows, bias):
 
 
 def _nearest(ops, codebook):
-    score = _affine(ops, codebook.centers, -0.5 * (codebook.centers**2).sum(1))
+    origin = codebook.centers.mean(0, dtype=float)  # small scores round less, at no cost
+    offsets = codebook.centers - origin
+    score = _affine(ops, offsets, -(offsets * (origin + 0.5 * offsets)).sum(1))
     return lambda x: (ops.argmax(score(x)), x)
 
 
@@ -186,11 +198,13 @@ def vlad(ops, codebook):
             sums = xp.zeros_like(centers).index_add_(0, nearest, x)
         return sums, ops.array(np.bincount(nearest, minlength=count))
 
-    def finish(sums, mass, _):
-        return sums - mass[:, None] * centers
+    def finish(sums, mass):
+        return sums - mass[..., None] * centers
 
     code = _nearest(ops, codebook)
-    return _encoder(ops, max(centers.shape), code, pool, finish, root=False, intra=True)
+    return _encoder(
+        ops, max(centers.shape), codebook.centers.size, code, pool, finish, root=False, intra=True
+    )
 
 
 def bow(ops, codebook):
@@ -198,7 +212,9 @@ def bow(ops, codebook):
         return [ops.array(np.bincount(nearest, minlength=len(codebook.centers)))]
 
     code = _nearest(ops, codebook)
-    return _encoder(ops, max(codebook.centers.shape), code, pool, lambda votes, n: votes / n)
+    return _encoder(
+        ops, max(codebook.centers.shape), len(codebook.centers), code, pool, _as_they_are
+    )
 
 
 def supc(ops, coder):
@@ -208,7 +224,9 @@ def supc(ops, coder):
         scores = score(x)
         return [ops.xp.clip(scores, 0, None, out=scores)]
 
-    return _encoder(ops, max(coder.weights.shape), code, lambda c: [c.sum(0)], lambda s, _: s)
+    return _encoder(
+        ops, max(coder.weights.shape), len(coder.bias), code, lambda c: [c.sum(0)], _as_they_are
+    )
 
 
 def _pursuit(ops, atoms, steps, lam=0.0):
@@ -241,7 +259,7 @@ def _residual_encoder(ops, atoms, code):
             return [u.T @ x - (u.T @ u) @ atoms]
         return [u.T @ (x - u @ atoms)]
 
-    return _encoder(ops, max(d, 8 * m), code, pool, lambda sums, _: sums, intra=True)
+    return _encoder(ops, max(d, 2 * m), m * d, code, pool, _as_they_are, intra=True)
 
 
 def scfvc(ops, dictionary):
@@ -267,7 +285,7 @@ def hscfvc(ops, hybrid):
 def bare_product(rows, width, columns):
     """The one float32 product that scoring needs, into a table that is already allocated."""
     random = np.random.default_rng(0)
-    piece = min(rows, max(PIECE // max(width, columns), 1024))
+    piece = min(rows, max(PRODUCT_PIECE // max(width, columns), 1024))
     x, matrix = (random.random(s, np.float32) for s in [(piece, width), (width, columns)])
     out = np.empty((piece, columns), np.float32)
     pieces = [(x[: rows - start], out[: rows - start]) for start in range(0, rows, piece)]

@@ -21,6 +21,8 @@ def prepare():
     if "numpy" in sys.modules:
         raise RuntimeError("NumPy is already loaded: run benchmarks/speed in a pytest of its own")
     os.environ.pop("OPENBLAS_CORETYPE", None)
+    # Idle OpenBLAS threads then spin for some milliseconds, not 0.1 s, which shortens the pauses.
+    os.environ["OPENBLAS_THREAD_TIMEOUT"] = "24"
     if os.environ.get("FISHERCORE_ISA") == "avx2":
         os.environ.update(_HELD_TO_AVX2)
     importlib.import_module("scipy.linalg")

@@ -68,8 +68,8 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("cell", cells + drawn, ids=names)
 
 
-def test_encode(compare, workloads, cell):
-    compare(str(cell), cell.case(workloads), ENCODING, cell.threads, kind="encoding")
+def test_encode(compare, workloads, cell, request):
+    compare(request.node.callspec.id, cell.case(workloads), ENCODING, cell.threads, kind="encoding")
 
 
 def test_mean_pooling(compare, workloads):

@@ -97,7 +97,7 @@ def test_jpeg_to_sfv(compare, workloads, pipeline):
 def test_dask(compare, workloads, pipeline):
     distributed = pytest.importorskip("distributed")
     local = partial(image_cases.encode_files, pipeline, workloads.photographs(300))
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(2, **options) as cluster, distributed.Client(cluster) as client:
         remote = partial(local, executor=client.get_executor())
         case = Case(remote, {"two local threads": lambda: local}, same_bits)
