@@ -17,6 +17,9 @@ from .arithmetic import floats, projection, real_option, rms_length, squared_len
 from .sampling import MaxDescriptors, Seed
 from .training import Statistics, TrainingData
 
+# Moving a centre past its mean, by a factor under 2, still lowers the objective, and spares
+# iterations in the long drift that follows the start.
+OVERSHOOT = 1.6
 _FAR = 1e12  # More than any squared distance between rows of unit RMS length.
 
 
@@ -46,7 +49,7 @@ def fit_codebook(
     tol : float
         Stop when an iteration lowers the objective by less than this fraction. 0 never stops early.
     init : Codebook, optional
-        Where to start, in place of k-means++.
+        Where to start, in place of k-means++. The iterations are then plain Lloyd's.
     max_descriptors, random_state, progress, n_threads, executor
         As in `fit_gmm`.
 
@@ -64,8 +67,9 @@ def fit_codebook(
     options = max_descriptors, random_state, progress, n_threads, executor
     data = TrainingData(sets, *options, model_size=n_centers)
     seeds = Seeds(data, n_centers, "centres")
-    start = seeds.spread(n_centers) if init is None else seeds.given(init.centers)
-    return lloyd(data.on_everything, start, seeds, max_iter, tol)
+    if init is None:
+        return lloyd(data.on_everything, seeds.spread(n_centers), seeds, max_iter, tol, OVERSHOOT)
+    return lloyd(data.on_everything, seeds.given(init.centers), seeds, max_iter, tol)
 
 
 class Seeds:
@@ -125,6 +129,7 @@ def lloyd(
     seeds: Seeds,
     max_iter: int,
     tol: float,
+    overshoot: float = 1.0,
 ) -> Codebook:
     """Move each centre to the mean of its descriptors, until that no longer helps."""
     n_iter, objective, converged = 0, math.inf, False
@@ -132,12 +137,13 @@ def lloyd(
         while n_iter < max_iter and not converged:
             total = measure(Codebook(centers))
             empty = total.mass == 0
-            shifts = total.terms[:, : centers.shape[1]] / np.maximum(total.mass, 1)[:, None]
-            centers = floats(centers + shifts)
-            if empty.any():
-                centers[empty] = seeds.spread(empty.sum(), centers[~empty])
             previous, objective = objective, abs(2 * total.objective / total.rows)
             converged = bool(tol and not empty.any() and previous - objective <= tol * objective)
             n_iter += 1
+            shifts = total.terms[:, : centers.shape[1]] / np.maximum(total.mass, 1)[:, None]
+            drifting = 1 < n_iter < max_iter and not converged
+            centers = floats(centers + (overshoot if drifting else 1) * shifts)
+            if empty.any():
+                centers[empty] = seeds.spread(empty.sum(), centers[~empty])
             bar.update(1)
     return Codebook(centers, report=FitReport(n_iter, objective, converged))

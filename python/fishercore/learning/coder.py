@@ -24,6 +24,7 @@ MAX_ROWS = 128  # and no more rows than this, so that its cost does not grow wit
 CLASSIFIER_RATE = 3e-2
 LOGIT_GAIN = 4.0  # Unit vectors give logits too small for a confident softmax.
 ROOT_OFFSET = 1e-4  # Bounds the slope of the square root.
+_PLANNED_STEPS = 256  # Chosen ahead, so that workers can load sets while a step is computed.
 _PLAIN_SUM = (1.0, False, False, 0.0)
 
 
@@ -98,27 +99,29 @@ def _batches(
     data: TrainingData, candidates: np.ndarray, n_steps: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray, list[np.ndarray]]]:
     """For each step: the numbers of its sets, an array of rows, and each set's picks from it."""
-    size = min(BATCH_SETS, len(candidates))
-    per_epoch = len(candidates) // size
-    epochs = [
-        data.rng.permutation(candidates)[: per_epoch * size] for _ in range(0, n_steps, per_epoch)
-    ]
-    batches = np.sort(np.reshape(epochs, (-1, size))[:n_steps])
-    sizes = data.sizes.tolist()
+    size, sizes = min(BATCH_SETS, len(candidates)), data.sizes.tolist()
+
+    def epochs() -> Iterator[np.ndarray]:
+        while True:
+            order = data.rng.permutation(candidates)
+            yield from np.sort(order[len(order) % size :].reshape(-1, size))
 
     def cut(index: int) -> np.ndarray:
         count = min(MAX_ROWS, max(1, round(ROW_FRACTION * sizes[index])))
         return data.rng.choice(sizes[index], count, replace=False, shuffle=False)
 
+    batches = islice(epochs(), n_steps)
     if data.all_sets is None:
         for chosen in batches:
             yield chosen, data.rows, [data.sample.starts[i] + cut(i) for i in chosen]
         return
-    stream = data.fetch(batches.ravel(), map(cut, batches.flat))
-    for chosen in batches:
-        pieces = list(islice(stream, size))
-        ends = np.cumsum([len(piece) for piece in pieces])
-        yield chosen, np.concatenate(pieces), np.split(np.arange(ends[-1]), ends[:-1])
+    while planned := list(islice(batches, _PLANNED_STEPS)):
+        indices = np.concatenate(planned)
+        stream = data.fetch(indices, map(cut, indices))
+        for chosen in planned:
+            pieces = list(islice(stream, size))
+            ends = np.cumsum([len(piece) for piece in pieces])
+            yield chosen, np.concatenate(pieces), np.split(np.arange(ends[-1]), ends[:-1])
 
 
 class _Network:
@@ -129,6 +132,8 @@ class _Network:
         rows = data.rows[data.pick(4096)]
         self.origin = rows.mean(axis=0, dtype=np.float64)
         self.scale = rms_length(rows - self.origin) or rms_length(rows) or 1.0
+        if self.scale < 1e-15:
+            raise ValueError("the descriptors are too small for float32 arithmetic: scale them up")
         n_classes = targets.shape[1] if targets.ndim == 2 else targets.max() + 1
         self.parameters = (
             data.rng.normal(0, 0.1, (n_codes, data.width)),

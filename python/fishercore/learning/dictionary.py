@@ -27,7 +27,7 @@ def fit_dictionary(
     n_threads: int | None = None,
     executor: Executor | None = None,
 ) -> Dictionary:
-    """Learn atoms, at most 1 long, that reconstruct the descriptors from sparse codes.
+    """Learn atoms of unit length that reconstruct the descriptors from sparse codes.
 
     Parameters
     ----------

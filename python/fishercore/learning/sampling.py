@@ -8,7 +8,7 @@ trimmed on the way ends with the very rows that a list gives.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import pairwise
@@ -21,6 +21,7 @@ from .._checks import positive_int, thread_option
 from .._executor import map_sets
 from .._progress import progress_bar
 from .._sets import as_set, as_sets, is_resident
+from ..lazy import LazySets
 
 MaxDescriptors: TypeAlias = int | Literal["auto"] | None
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
@@ -56,7 +57,7 @@ def generator(random_state: Seed) -> np.random.Generator:
 
 def is_rereadable(sets: Any) -> bool:
     """Whether the sets can be read again, and in any order."""
-    return isinstance(sets, Sized) and hasattr(sets, "__getitem__")
+    return is_resident(sets) or isinstance(sets, LazySets)
 
 
 def read_set(index: int, raw: Any, threads: int) -> np.ndarray:
