@@ -14,6 +14,8 @@ constexpr Index kPad = 16;
 constexpr Index kDepthBlock = 512;
 /// The most rows that `multiply` and the mixture kernels take in one call.
 constexpr Index kMaxTile = 96;
+/// Up to this many components, scoring them all can cost less than screening them.
+constexpr Index kFewComponents = 16;
 /// A mixture candidate is its row in the tile, shifted by this, plus its component.
 constexpr int kRowShift = 24;
 constexpr std::int32_t kComponentBits = (1 << kRowShift) - 1;
@@ -155,19 +157,23 @@ struct Table {
   void (*sum_rectified)(Rows products, const float* weights, float* sums);
   Index (*list_positive)(const float* values, Index width, std::int32_t* out);
 
-  // mixture.hpp
+  // screen.hpp
   void (*round_rows)(Rows rows, const Rounding& rounding, Rows pairs, float* squared_lengths,
                      float* steps);
   void (*bound_scores)(Rows scores, const Steps& steps, const Selection& selection, float* scratch,
                        float* leasts);
   void (*list_candidates)(Rows scores, Index first_row, const float* thresholds,
                           std::int32_t* candidates, std::int32_t* starts);
+  void (*add_tails)(Rows scores, const float* thresholds, const float* bests, float* totals);
+
+  // mixture.hpp
   void (*rescore)(Rows rows, const Components& components, const std::int32_t* candidates,
                   Index count, float* exact);
   void (*share_out)(const float* exact, const std::int32_t* starts, Index rows,
                     const Selection& selection, float* shares, float* bests, float* leasts,
                     float* totals);
-  void (*add_tails)(Rows scores, const float* thresholds, const float* bests, float* totals);
+  void (*share_among_few)(Rows rows, const Components& components, const Selection& selection,
+                          float least_share, Rows shares, float* bests, float* totals);
 
   // pooling.hpp
   void (*accumulate)(Rows rows, const Groups& groups, const Terms& terms,

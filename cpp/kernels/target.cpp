@@ -5,6 +5,7 @@
 #include "kernels/simd/product.hpp"
 #include "kernels/simd/pursuit.hpp"
 #include "kernels/simd/rows.hpp"
+#include "kernels/simd/screen.hpp"
 #include "kernels/simd/sift.hpp"
 
 #define FISHERCORE_QUOTE(word) #word
@@ -30,9 +31,10 @@ const Table FISHERCORE_TARGET = {
     round_rows,
     bound_scores,
     list_candidates,
+    add_tails,
     rescore,
     share_out,
-    add_tails,
+    share_among_few,
     accumulate,
     add,
     signed_power,

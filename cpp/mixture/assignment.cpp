@@ -42,21 +42,50 @@ MixtureCoder::MixtureCoder(std::shared_ptr<const PackedMixture> mixture, Index t
 
 void MixtureCoder::code(Segment& segment) const {
   const Scratch<Tile> tile;
-  const Index tile_rows = mixture_->screen.tile_rows();
+  // The screen pays sooner where it leaves a single candidate.
+  const bool few =
+      blocks <= kernels::kFewComponents && (selection_.top_k != 1 || blocks * width <= 1024);
+  const Index tile_rows = few ? kMaxTile : mixture_->screen.tile_rows();
   const Index capacity = 2 * tile_rows * padded(blocks) + kernels::kOverrun;
   tile->candidates.resize(capacity);
   tile->exact.resize(capacity);
   tile->shares.resize(capacity);
   for (Index first = 0; first < segment.rows.count; first += tile_rows) {
     tile->rows = slice(segment.rows, first, tile_rows);
-    mixture_->screen.bound(tile->rows, selection_, *tile);
-    tile->listed = 0;
-    select(*tile, 0, tile->rows.count);
-    if (selection_.top_k == 0 && mixture_->has_variances) {
-      kernels::active().add_tails(tile->scores, tile->thresholds, tile->bests, tile->totals);
+    few ? code_few(*tile, first, segment) : code_screened(*tile, first, segment);
+    for (Index i = 0; needs_objective && i < tile->rows.count; ++i) {
+      const double score = mixture_->top_constant + tile->bests[i] +
+                           (selection_.top_k == 1 ? 0 : std::log(tile->totals[i]));
+      segment.objective += segment.weights.empty() ? score : score * segment.weights[first + i];
     }
-    emit(*tile, first, segment);
   }
+}
+
+void MixtureCoder::code_few(Tile& tile, Index first, Segment& segment) const {
+  const kernels::Table& kernels = kernels::active();
+  const Rows shares = rows_in(tile.products, blocks, tile.rows.count);
+  kernels.share_among_few(tile.rows, mixture_->components(), selection_, least_share_, shares,
+                          tile.bests, tile.totals);
+  const std::size_t before = segment.codes.size();
+  Code* next = room(segment.codes, before + blocks * tile.rows.count) + before;
+  std::int32_t* members = tile.candidates.data();
+  for (std::int32_t k = 0; k < blocks; ++k) {
+    const float* share = row(shares, k);
+    const Index count = kernels.list_positive(share, shares.width, members);
+    for (Index i = 0; i < count; ++i)
+      *next++ = {static_cast<std::int32_t>(first) + members[i], k, share[members[i]]};
+  }
+  segment.codes.resize(next - segment.codes.data());
+}
+
+void MixtureCoder::code_screened(Tile& tile, Index first, Segment& segment) const {
+  mixture_->screen.bound(tile.rows, selection_, tile);
+  tile.listed = 0;
+  select(tile, 0, tile.rows.count);
+  if (selection_.top_k == 0 && mixture_->has_variances) {
+    kernels::active().add_tails(tile.scores, tile.thresholds, tile.bests, tile.totals);
+  }
+  emit(tile, first, segment);
 }
 
 void MixtureCoder::select(Tile& tile, Index first, Index count) const {
@@ -94,10 +123,6 @@ void MixtureCoder::emit(const Tile& tile, Index first, Segment& segment) const {
     next += share > least_share_;
   }
   segment.codes.resize(next - begin);
-  for (Index i = 0; needs_objective && i < count; ++i) {
-    const double score = mixture_->top_constant + tile.bests[i] + std::log(tile.totals[i]);
-    segment.objective += segment.weights.empty() ? score : score * segment.weights[first + i];
-  }
 }
 
 }  // namespace fishercore

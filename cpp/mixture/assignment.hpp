@@ -19,6 +19,8 @@ class MixtureCoder : public Coder {
 
  private:
   struct Tile;
+  void code_screened(Tile& tile, Index first, Segment& segment) const;
+  void code_few(Tile& tile, Index first, Segment& segment) const;
   void select(Tile& tile, Index first, Index count) const;
   void emit(const Tile& tile, Index first, Segment& segment) const;
 

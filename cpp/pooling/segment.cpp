@@ -89,7 +89,8 @@ void SegmentedSet::measure_weights() {
 void SegmentedSet::read(Index index, Segment& segment) const {
   segment.first = index * segment_rows_;
   const Index count = std::min(segment_rows_, set_.count - segment.first);
-  segment.rows = rows_in(segment.storage, count, coder_->row_width);
+  // Kernels may read the rows that pad the count.
+  segment.rows = slice(rows_in(segment.storage, padded(count), coder_->row_width), 0, count);
   segment.rows.width = padded(set_.width);
   float* lengths = room(segment.squared_lengths, count);
   kernels::active().read_rows(set_, segment.first, segment.rows, lengths);

@@ -74,9 +74,13 @@ void Sums::add_members(const Segment& segment, const Coder& coder) {
     if (begin == end) continue;
     started_[block] = 1;
     if (!coder.needs_mass) continue;
-    double sum = 0;
-    for (std::int32_t i = begin; i < end; ++i) sum += groups.members[i].value;
-    mass[block] += sum;
+    // Two chains halve the wait for each addition.
+    double even = 0, odd = (end - begin) % 2 ? groups.members[end - 1].value : 0;
+    for (std::int32_t i = begin; i + 1 < end; i += 2) {
+      even += groups.members[i].value;
+      odd += groups.members[i + 1].value;
+    }
+    mass[block] += even + odd;
   }
 }
 

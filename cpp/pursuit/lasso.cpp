@@ -23,6 +23,8 @@ const float* Lasso::solve(const PackedDictionary& dictionary, const float* slope
     if (kernels::active().descend(gram, steps, least_gain, below, above, code)) break;
     while (step_drops_an_atom(gram)) continue;
   }
+  // Dropping these would gain too little to be a step, and `intra` would blow them up.
+  std::replace_if(code, code + state_.width, [=](float u) { return u * u <= least_gain; }, 0.0f);
   return code;
 }
 
