@@ -84,6 +84,11 @@ def test_a_sequence_that_refills_its_buffer_is_safe_on_threads():
         assert_array_equal(fisher(Reader(), executor=pool), fisher(SETS))
 
 
+def test_a_fit_gives_the_local_model(executor):
+    options = {"max_descriptors": None, "max_iter": 2}
+    assert fc.fit_gmm(LAZY, 3, executor=executor, **options) == fc.fit_gmm(LAZY, 3, **options)
+
+
 def test_the_model_is_sent_a_few_times_only(monkeypatch):
     gmm, remote = make_gmm(100), Remote(monkeypatch)
     sets = fc.LazySets(range(1000), random_set)
@@ -124,6 +129,8 @@ def test_dask_workers_read_their_own_sets(client):
     sets = fc.LazySets(range(60), partial(load_elsewhere, os.getpid()))
     for form in (sets, SETS, refilled(SETS)):
         assert_array_equal(fisher(form, executor=client.get_executor()), fisher(SETS))
+    fit = partial(fc.fit_codebook, n_centers=3, max_descriptors=None, max_iter=2)
+    assert fit(sets, executor=client.get_executor()) == fit(LAZY)
     with pytest.raises(TypeError, match="get_executor"):
         fisher(sets, executor=client)
 

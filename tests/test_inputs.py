@@ -111,6 +111,17 @@ def test_containers_of_many_sets(form):
     assert_array_equal(fisher(form(SETS)), np.stack([fisher(x) for x in SETS]), strict=True)
 
 
+def test_an_iterable_data_set_is_not_indexed():
+    class Stream(pytest.importorskip("torch").utils.data.IterableDataset):
+        def __len__(self):
+            return len(SETS)
+
+        def __iter__(self):
+            return refilled(SETS)
+
+    assert_array_equal(fisher(Stream()), fisher(SETS))
+
+
 @pytest.mark.parametrize("name", ENCODERS)
 def test_empty_sets_keep_their_rows(name):
     encode, model = ENCODERS[name]

@@ -1,6 +1,7 @@
 """Tells one set from many, without loading anything that is lazy."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -29,8 +30,7 @@ def as_sets(obj: Any) -> tuple[bool, Any]:
     if isinstance(obj, (str, bytes, os.PathLike)):
         return True, [as_set(obj)]  # Raises the error for text.
     if not isinstance(obj, (Mapping, Set)):
-        indexed = hasattr(obj, "__len__") and hasattr(obj, "__getitem__")
-        if isinstance(obj, Sequence) or (indexed and not isinstance(obj, Iterable)):
+        if _is_indexed(obj):
             # Nothing says that a stranger's __getitem__ is safe on several threads.
             return False, SerialSets(range(len(obj)), obj.__getitem__)
         if isinstance(obj, Iterable):
@@ -38,6 +38,13 @@ def as_sets(obj: Any) -> tuple[bool, Any]:
     raise TypeError(
         f"sets must be a 2-D array, or a sequence or iterator of them, not {type(obj).__name__}"
     )
+
+
+def _is_indexed(obj: Any) -> bool:
+    torch_data = sys.modules.get("torch.utils.data")
+    if torch_data is not None and isinstance(obj, torch_data.IterableDataset):
+        return False  # It inherits a __getitem__ that only raises.
+    return hasattr(obj, "__len__") and hasattr(obj, "__getitem__")
 
 
 def _split_array(array: Any) -> tuple[bool, Any]:
