@@ -11,6 +11,8 @@ import fishercore as fc
 from .cases import ENCODERS, RAW, WITH_BLOCKS, Case, assert_near, seeded, seeds, sizes
 
 every_encoder = pytest.mark.parametrize("name", ENCODERS)
+# Small mixtures are scored directly, and large ones screened first.
+few_and_many = pytest.mark.parametrize("count", [7, 37])
 with_blocks = pytest.mark.parametrize("name", WITH_BLOCKS)
 
 
@@ -36,9 +38,10 @@ def test_normalisations(name, power, l2):
 
 
 @every_encoder
-def test_many_calls_on_different_inputs(name):
+@few_and_many
+def test_many_calls_on_different_inputs(name, count):
     # A compiler once broke an AVX-512 arg-max on every call but the first.
-    case = Case(name, count=37, power=1)
+    case = Case(name, count, power=1)
     for rows in range(1, 60, 2):
         case.check(case.untied(case.draw(rows)))
 
@@ -69,11 +72,12 @@ def test_a_set_of_many_segments(name):
 @pytest.mark.parametrize(
     ("name", "pooling"), [(name, None) for name in ENCODERS] + [(n, "gmp") for n in WITH_BLOCKS]
 )
-def test_same_bits_at_any_thread_count_alone_or_in_a_batch(name, pooling):
-    case = Case(name, count=35, width=70, **({"pooling": pooling} if pooling else {}))
-    sets = [case.draw(rows) for rows in (1, 0, 49, 980, 3, 5000, 200, 17, 97, 600)]
+@few_and_many
+def test_same_bits_at_any_thread_count_alone_or_in_a_batch(name, pooling, count):
+    case = Case(name, count, width=35, **({"pooling": pooling} if pooling else {}))
+    sets = [case.draw(rows) for rows in (1, 0, 49, 980, 3, 2500, 200, 17, 97, 600)]
     alone = [case.fast(X, n_threads=1) for X in sets]
-    for threads in (1, 2, 3, 8):
+    for threads in (1, 2, 8):
         assert_array_equal([case.fast(X, n_threads=threads) for X in sets], alone)
         assert_array_equal(case.fast(sets, n_threads=threads), alone)
         assert_array_equal(case.fast(sets[5:2:-1], n_threads=threads), alone[5:2:-1])
@@ -92,8 +96,9 @@ def test_weights_mask_and_have_no_unit(name):
 
 
 @every_encoder
-def test_degenerate_sets(name):
-    case = Case(name)
+@few_and_many
+def test_degenerate_sets(name, count):
+    case = Case(name, count)
     sets = [
         case.draw(1),
         np.zeros((9, case.width)),

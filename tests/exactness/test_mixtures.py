@@ -85,6 +85,29 @@ def test_narrow_components_far_from_the_origin_or_each_other(count, offset, apar
     assert_near(fc.bow_encode(X, codebook, top_k=3), reference.bow_encode(X, codebook, top_k=3))
 
 
+@seeded
+@given(st.sampled_from([20, 70, 300]), sizes, st.sampled_from([0, 0.3, 2]), seeds)
+def test_the_screen_misses_nothing_in_lopsided_mixtures(count, width, decades, seed):
+    rng = np.random.default_rng(seed)
+    units, sharpness = (10 ** rng.uniform(-decades, decades, n) for n in (width, (count, 1)))
+    base, weights = cases.gmm(rng, count, width), 10 ** rng.uniform(-8, 0, count)
+    variances = base.variances * (units * sharpness) ** 2
+    gmm = fc.GMM(weights / weights.sum(), base.means * units, variances)
+    X = sample(rng, gmm, 60)
+    X[::3] += units * rng.standard_t(2, (20, width))
+    expected = reference.gmm_posteriors(X, gmm)
+    # A float32 score, and so a posterior, is only as precise as the squared distance is small.
+    squares = np.sum((X[:, None] - np.double(gmm.means)) ** 2 / gmm.variances, axis=2)
+    rounding = 1e-4 + 1e-6 * np.sum(expected * squares, axis=1, keepdims=True)
+    assert np.all(np.abs(fc.gmm_posteriors(X, gmm) - expected) <= rounding * expected + 1e-9)
+    best = fc.gmm_posteriors(X, gmm, top_k=1).indices
+    assert np.all(expected[np.arange(60), best] >= expected.max(1) * (1 - rounding[:, 0]))
+
+    distances = np.sum((X[:, None] - np.double(gmm.means)) ** 2, axis=2)
+    nearest = fc.bow_encode(X[:, None], fc.Codebook(gmm.means)).argmax(axis=1)
+    assert np.all(distances[np.arange(60), nearest] <= distances.min(1) * (1 + 1e-5))
+
+
 def test_one_collapsed_component_among_broad_ones():
     rng = np.random.default_rng(0)
     base = cases.gmm(rng, 40, 16)
