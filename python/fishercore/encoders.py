@@ -14,7 +14,7 @@ from .models import GMM, Codebook, Dictionary, HybridDictionary, SupervisedCoder
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-DEFAULT_RIDGE = 1.0
+DEFAULT_RIDGE = 10.0  # Cross-validated: see docs/accuracy.md.
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _DOCS = {

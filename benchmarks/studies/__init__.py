@@ -1,0 +1,1 @@
+"""Accuracy studies. Run ``python -m benchmarks.studies --help`` in the checkout."""
