@@ -29,6 +29,7 @@ Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 AUTO_ROWS = 250_000
 AUTO_BYTES = 10**9
 AUTO_SETS = 1000  # Read from a lazy sequence, unless they turn out too small to fill the sample.
+_MOVED_ROWS = 256  # At a time, so that their copy stays in the cache.
 _SLACK = 1.1  # A stream may overfill the sample by this factor before it is trimmed.
 
 
@@ -212,7 +213,7 @@ class _Reservoir:
     def finish(self) -> Sample:
         shares = self.draw.shares()
         self._trim(shares)
-        self._keep(np.argsort(np.repeat(self.draw.indices, shares), kind="stable"))
+        self._reorder(np.argsort(np.repeat(self.draw.indices, shares), kind="stable"))
         self.rows.resize((self.count, self.draw.width), refcheck=False)
         return self.draw.sample(self.rows, shares)
 
@@ -233,14 +234,17 @@ class _Reservoir:
         ranks = np.concatenate(self.ranks)
         kept = np.flatnonzero(ranks < np.repeat(shares, self.shares))
         self.ranks, self.shares = [ranks[kept]], shares.tolist()
-        self._keep(kept)
+        self.count = len(kept)
+        # Rows only move forward, so no block overwrites a row that a later block still needs.
+        for start in range(0, len(kept), _MOVED_ROWS):
+            block = kept[start : start + _MOVED_ROWS]
+            self.rows[start : start + len(block)] = self.rows.take(block, axis=0)
 
-    def _keep(self, chosen: np.ndarray) -> None:
-        """Move the chosen rows to the front, a strip of columns at a time to spare memory."""
-        self.count = len(chosen)
-        if not np.array_equal(chosen, np.arange(self.count)):
+    def _reorder(self, order: np.ndarray) -> None:
+        """Permute the rows, a strip of columns at a time to spare memory."""
+        if not np.array_equal(order, np.arange(self.count)):
             for strip in np.array_split(self.rows, 16, axis=1):
-                strip[: self.count] = strip[chosen]
+                strip[: self.count] = strip[order]
 
 
 def _check_width(descriptors: np.ndarray, index: int, width: int) -> None:
