@@ -146,7 +146,7 @@ def _labelled(x, length=100, classes=5):
     return sets, labels
 
 
-def _coder(workloads, x, size, steps=300):
+def _coder(workloads, x, size, steps=150):
     sets, labels = _labelled(x)
     held_out, held_out_labels = _labelled(workloads.rows(*x.shape))
 

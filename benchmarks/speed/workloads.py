@@ -28,7 +28,8 @@ def _photograph(random, size):
 
 
 def _as_type(rows, dtype):
-    return (rows * 40 + 128).clip(0, 255).astype(dtype) if dtype == "uint8" else rows.astype(dtype)
+    """uint8 rows are rectified, as quantised SIFT and ReLU activations are."""
+    return ((rows * 255).clip(0, 255) if dtype == "uint8" else rows).astype(dtype)
 
 
 class Workloads:
