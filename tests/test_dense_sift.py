@@ -88,3 +88,14 @@ def test_one_scale_matches_vlfeat(request, monkeypatch, source):
     textured = found.any(axis=1)
     found, expected = found[textured], expected[textured]
     assert np.median((found * expected).sum(axis=1) / np.linalg.norm(expected, axis=1)) >= 0.999
+
+
+def test_recycled_memory_never_belongs_to_a_live_result():
+    images = np.random.default_rng(0).random((8, 120, 120))
+    sets = fc.DenseSIFT(scales=1).transform(images)
+    copies = [descriptors.copy() for descriptors in sets]
+    views = [descriptors[5:] for descriptors in sets]
+    for _ in sets:
+        pass
+    for view, copy in zip(views, copies, strict=True):
+        np.testing.assert_array_equal(view, copy[5:])

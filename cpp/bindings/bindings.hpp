@@ -29,6 +29,10 @@ const T* if_given(const std::optional<T>& value) {
   return value ? &*value : nullptr;
 }
 
+/// An unset array whose memory serves the next one once it is freed. Where malloc hands large
+/// blocks back at once, as in Dask's workers, fresh pages for every image would halve the speed.
+Floats recycled_array(Index rows, Index columns);
+
 /// An execution that Ctrl-C interrupts.
 Execution interruptible(int threads);
 

@@ -46,7 +46,7 @@ void bind_constructors(py::module_& module) {
 /// A new array of `columns` numbers for each descriptor, filled by fill(out).
 template <class Fill>
 Floats table_for(const Descriptors& set, Index columns, const Fill& fill) {
-  Floats table({set.count, columns});
+  Floats table = recycled_array(set.count, columns);
   without_gil([&, out = table.mutable_data()] { fill(out); });
   return table;
 }

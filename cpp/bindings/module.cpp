@@ -31,6 +31,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("has_openmp", has_openmp);
   module.def("available_isas", available_isas);
   module.def("active_isa", active_isa);
+  module.def("recycled_array", recycled_array, "rows"_a, "columns"_a);
   bind_models(module);
   bind_encoders(module);
   bind_learning(module);

@@ -3,6 +3,7 @@
 
 #include "bindings/bindings.hpp"
 #include "runtime/checks.hpp"
+#include "runtime/memory.hpp"
 
 namespace fishercore::bindings {
 namespace {
@@ -63,6 +64,30 @@ Descriptors set_view(const py::array& array, Index number, const Indices* pick,
 float* output_view(Floats& array, Index size) {
   if (array.size() != size) refuse("out must hold ", size, " numbers, not ", array.size());
   return array.mutable_data();
+}
+
+Floats recycled_array(Index rows, Index columns) {
+  constexpr Index kLeastFloats = 1 << 14, kMostFloats = 1 << 23;
+  constexpr std::size_t kMostSpares = 4;
+  if (rows * columns < kLeastFloats || rows * columns > kMostFloats) return Floats({rows, columns});
+  const auto size = static_cast<std::size_t>(rows * columns);
+  // The GIL guards the spares. They are never destroyed, as arrays may outlive the module.
+  static auto& spares = *new std::vector<Buffer<float>>(kMostSpares);
+  const auto fits = [&](const Buffer<float>& spare) {
+    return spare.size() >= size && spare.size() <= 2 * size;
+  };
+  const auto spare = std::find_if(spares.begin(), spares.end(), fits);
+  auto buffer = spare == spares.end() ? std::make_unique<Buffer<float>>(size + size / 4)
+                                      : std::make_unique<Buffer<float>>(std::move(*spare));
+  const py::capsule owner(buffer.get(), [](void* held) {
+    const std::unique_ptr<Buffer<float>> freed(static_cast<Buffer<float>*>(held));
+    // It takes an empty place, or else that of the oldest.
+    const auto place = std::find_if(spares.begin(), spares.end() - 1,
+                                    [](const auto& other) { return other.empty(); });
+    std::rotate(spares.begin(), place, place + 1);
+    spares.front() = std::move(*freed);
+  });
+  return Floats({rows, columns}, buffer.release()->data(), owner);
 }
 
 Execution interruptible(int threads) {

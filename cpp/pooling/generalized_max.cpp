@@ -20,15 +20,20 @@ FloatRows as_eigen(Rows rows, Index width) {
   return {rows.data, rows.count, width, Eigen::OuterStride<>(rows.stride)};
 }
 
+Index members_of(const std::vector<Segment>& segments, Index owner) {
+  Index count = 0;
+  for (const Segment& segment : segments)
+    count += segment.starts[owner + 1] - segment.starts[owner];
+  return count;
+}
+
 /// The rows that descriptors contribute to one owner, its blocks side by side.
 class Contributions {
  public:
   void gather(const Coder& coder, const std::vector<Segment>& segments,
               const std::vector<Block>& blocks) {
     const Index owner = blocks.front().owner;
-    Index count = 0;
-    for (const Segment& segment : segments)
-      count += segment.starts[owner + 1] - segment.starts[owner];
+    const Index count = members_of(segments, owner);
     width = coder.width * static_cast<Index>(blocks.size());
     rows = rows_in(storage_, count, width);
     targets.resize(count);
@@ -63,7 +68,7 @@ class Contributions {
   }
 
   /// sqrt(rho) xi.
-  Eigen::VectorXd solve(double rho) {
+  Eigen::VectorXd solve(double rho, const Execution& execution) {
     // The rounding of a float Gram matrix grows with its trace, against the identity beside it.
     constexpr double kMostTraceInFloat = 1000;
     const bool in_float = energy() < kMostTraceInFloat * rho;
@@ -77,10 +82,12 @@ class Contributions {
         std::fill_n(row(side, j) + side.width - kernels::kPad, kernels::kPad, 0.0f);
       as_eigen(side, rows.count) = a.transpose();
     }
-    const Eigen::MatrixXd system = gram_plus_identity(side, dual ? width : rows.count, in_float);
+    const Eigen::MatrixXd system =
+        gram_plus_identity(side, dual ? width : rows.count, in_float, execution);
     const auto solve_system = [&](const Eigen::VectorXd& right) -> Eigen::VectorXd {
-      if (in_float) return system.llt().solve(right);
-      return system.ldlt().solve(right);  // It pivots, in case the identity is lost to rounding.
+      const Eigen::LLT<Eigen::MatrixXd> factors(system);
+      if (factors.info() == Eigen::Success) return factors.solve(right);
+      return system.ldlt().solve(right);  // The identity was lost to rounding.
     };
     const auto combine = [&](const Eigen::VectorXd& shares) {
       Eigen::VectorXd sum = Eigen::VectorXd::Zero(width);
@@ -95,15 +102,26 @@ class Contributions {
   Eigen::VectorXd targets;
 
  private:
-  Eigen::MatrixXd gram_plus_identity(Rows side, Index depth, bool in_float) {
+  /// Fills the lower triangle, a strip at a time.
+  Eigen::MatrixXd gram_plus_identity(Rows side, Index depth, bool in_float,
+                                     const Execution& execution) {
+    constexpr Index kStrip = 64;
     Eigen::MatrixXd system = Eigen::MatrixXd::Identity(side.count, side.count);
-    if (in_float) {
-      const Rows gram = rows_in(gram_, side.count, side.count);
-      PackedMatrix(read_only(side), depth).multiply(side, gram);
-      system += as_eigen(gram, side.count).transpose().cast<double>();
-    } else {
-      system.selfadjointView<Eigen::Lower>().rankUpdate(as_eigen(side, depth).cast<double>());
-    }
+    Eigen::MatrixXd exact;
+    if (!in_float) exact = as_eigen(side, depth).cast<double>();
+    const Rows gram = rows_in(gram_, side.count, side.count);
+    parallel_for(ceil_div(side.count, kStrip), execution, [&](Index i) {
+      const Index first = i * kStrip, below = side.count - first, columns = std::min(kStrip, below);
+      auto strip = system.block(first, first, below, columns);
+      if (in_float) {
+        const Rows products{row(gram, first) + first, below, padded(columns), gram.stride};
+        PackedMatrix(read_only(slice(side, first, columns)), depth)
+            .multiply(slice(side, first, below), products);
+        strip += as_eigen(products, columns).cast<double>();
+      } else {
+        strip.noalias() += exact.bottomRows(below) * exact.middleRows(first, columns).transpose();
+      }
+    });
     return system;
   }
 
@@ -136,17 +154,30 @@ double generalized_max_pool(const SegmentedSet& set, const Encoder::Plan& plan, 
 
   std::vector<std::vector<Block>> blocks_of(coder.blocks);
   for (const Block& block : plan.layout.blocks) blocks_of[block.owner].push_back(block);
+  // Large systems take turns and share the threads, so that each can be interrupted.
+  const auto is_large = [&](Index owner) {
+    const Index count = members_of(segments, owner);
+    const auto width = static_cast<Index>(blocks_of[owner].size()) * coder.width;
+    return count * width > (Index{1} << 31) / std::max<Index>(1, std::min(count, width));
+  };
   const auto for_each_owner = [&](const auto& use) {
-    parallel_for(coder.blocks, execution, [&](Index owner) {
+    const auto run = [&](Index owner, const Execution& inner) {
       if (blocks_of[owner].empty()) return;
-      const Scratch<Contributions> contributions;
-      contributions->gather(coder, segments, blocks_of[owner]);
-      if (contributions->rows.count > 0) use(owner, *contributions);
+      Contributions contributions;
+      contributions.gather(coder, segments, blocks_of[owner]);
+      if (contributions.rows.count > 0) use(owner, contributions, inner);
+    };
+    parallel_for(coder.blocks, execution, [&](Index owner) {
+      if (!is_large(owner)) run(owner, Execution{1});
     });
+    for (Index owner = 0; owner < coder.blocks; ++owner) {
+      if (is_large(owner)) run(owner, execution);
+    }
   };
 
   std::vector<double> energies(coder.blocks);
-  for_each_owner([&](Index owner, Contributions& rows) { energies[owner] = rows.energy(); });
+  for_each_owner(
+      [&](Index owner, Contributions& rows, const Execution&) { energies[owner] = rows.energy(); });
   double energy = 0;
   for (const double part : energies) energy += part;
   if (energy == 0) return 1;
@@ -154,8 +185,8 @@ double generalized_max_pool(const SegmentedSet& set, const Encoder::Plan& plan, 
   const double rho = plan.pooling.ridge * energy / count;
 
   // The sums get rho xi, which has the size of sum pooling and so fits a float.
-  for_each_owner([&](Index owner, Contributions& rows) {
-    const Eigen::VectorXd solution = rows.solve(rho);
+  for_each_owner([&](Index owner, Contributions& rows, const Execution& inner) {
+    const Eigen::VectorXd solution = rows.solve(rho, inner);
     float* terms = sums.start(owner);
     Index at = 0;
     for (const Block& block : blocks_of[owner]) {

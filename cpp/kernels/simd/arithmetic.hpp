@@ -10,6 +10,7 @@ namespace {
 struct FloatArithmetic {
   static constexpr int kTileRows = 6;
 
+  static Vec add(Vec a, Vec b) { return a + b; }
   static Vec column(const float* slots) { return load(slots); }
   static Vec repeat(const float* slot) { return Vec(*slot); }
   static Vec multiply_add(Vec a, Vec b, Vec sum) { return xsimd::fma(a, b, sum); }
@@ -18,6 +19,8 @@ struct FloatArithmetic {
 /// Two int16 in a slot, summed in int32. xsimd has no such operation, so this is the one place
 /// that names the instruction sets.
 struct PairArithmetic {
+  static Vec add(Vec a, Vec b) { return as_floats(as_ints(a) + as_ints(b)); }
+
 #if XSIMD_WITH_NEON64
   static constexpr int kTileRows = 5;  // Pairs take two registers here.
 

@@ -1,7 +1,8 @@
 // The tile product that scores descriptors against a packed model.
 //
-// Every output is its bias plus its terms in order of depth. Skipping the zeros of a sparse row
-// therefore gives the same bits as the dense loop, and the choice between them is free.
+// Each block of the depth is summed from zero, in order, and then added to the total, which keeps
+// the rounding of wide rows small. Skipping the zeros of a sparse row gives the same bits as the
+// dense loop, so the choice between them is free.
 #pragma once
 
 #include "kernels/simd/arithmetic.hpp"
@@ -43,14 +44,14 @@ struct PanelProduct {
 };
 
 template <class Math, int R, int N>
-void dense_tile(const PanelProduct& product, Index first) {
+FISHERCORE_FLATTEN void dense_tile(const PanelProduct& product, Index first) {
   Vec sums[R][N];
   const float* x[R];
   FISHERCORE_UNROLL
   for (int r = 0; r < R; ++r) {
     x[r] = row(product.rows, first + r);
     FISHERCORE_UNROLL
-    for (int v = 0; v < N; ++v) sums[r][v] = load(row(product.initial, first + r) + v * kLanes);
+    for (int v = 0; v < N; ++v) sums[r][v] = Vec(0.0f);
   }
   const float* panel = product.panel;
   for (Index k = 0; k < product.depth; ++k, panel += N * kLanes) {
@@ -65,10 +66,14 @@ void dense_tile(const PanelProduct& product, Index first) {
     }
   }
   const Rows out = product.out;
+  const ConstRows initial = product.initial;
   FISHERCORE_UNROLL
   for (int r = 0; r < R; ++r) {
     FISHERCORE_UNROLL
-    for (int v = 0; v < N; ++v) store(row(out, first + r) + v * kLanes, sums[r][v]);
+    for (int v = 0; v < N; ++v) {
+      const Vec before = load(row(initial, first + r) + v * kLanes);
+      store(row(out, first + r) + v * kLanes, Math::add(before, sums[r][v]));
+    }
   }
 }
 
@@ -83,7 +88,7 @@ void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
   for (Index i = 0; i < product.rows.count; ++i) {
     const float* x = row(product.rows, i);
     Vec sums[N];
-    for (int v = 0; v < N; ++v) sums[v] = load(row(product.initial, i) + v * kLanes);
+    for (int v = 0; v < N; ++v) sums[v] = Vec(0.0f);
     for (Index at = non_zeros.starts[i], end = non_zeros.starts[i + 1]; at < end; ++at) {
       const Index k = non_zeros.indices[at];
       const auto value = Math::repeat(x + k);
@@ -92,8 +97,11 @@ void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
         sums[v] = Math::multiply_add(value, Math::column(column + v * kLanes), sums[v]);
       }
     }
+    const float* before = row(product.initial, i);
     float* out = row(product.out, i);
-    for (int v = 0; v < N; ++v) store(out + v * kLanes, sums[v]);
+    for (int v = 0; v < N; ++v) {
+      store(out + v * kLanes, Math::add(load(before + v * kLanes), sums[v]));
+    }
   }
 }
 

@@ -13,7 +13,7 @@ namespace {
 class Largest {
  public:
   /// `positions` holds that of the first lane throughout.
-  void offer(Vec values, Ints positions) {
+  FISHERCORE_FLATTEN void offer(Vec values, Ints positions) {
     // Sizes order as their bits do, and integer comparisons leave the multipliers free.
     const Ints sizes = as_ints(values) & Ints(0x7fffffff);
     positions_ = xsimd::select(sizes > sizes_, positions, positions_);
@@ -87,8 +87,8 @@ void apply_steps(ConstRows gram, Rows slopes, Index first, const Step* steps, La
 
 /// Writes pursuit.steps codes for each row. A step whose square, which is its gain, is no larger
 /// than the row's least gain has the value 0.
-void pursue(const Pursuit& pursuit, Rows slopes, const float* least_gains, Index first_row,
-            Code* codes, Index codes_per_row) {
+FISHERCORE_FLATTEN void pursue(const Pursuit& pursuit, Rows slopes, const float* least_gains,
+                               Index first_row, Code* codes, Index codes_per_row) {
   // Enough descriptors take turns to hide the latency of an arg-max, and still fit the cache.
   constexpr Index kTurns = 16;
   for (Index first = 0; first < slopes.count; first += kTurns) {

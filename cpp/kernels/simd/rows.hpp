@@ -10,13 +10,6 @@ struct Half {
   std::uint16_t bits;
 };
 
-template <class To, class From>
-To same_bits(From from) {
-  To to;
-  std::memcpy(&to, &from, sizeof to);
-  return to;
-}
-
 template <class T>
 float to_float(T value) {
   return static_cast<float>(value);

@@ -15,6 +15,13 @@ static_assert(XSIMD_VERSION_MAJOR >= 14, "fishercore needs xsimd 14 or later");
 #define FISHERCORE_UNROLL
 #endif
 
+// Inlines all that a function calls, which xsimd's NEON wrappers need in the hottest loops.
+#ifdef __GNUC__
+#define FISHERCORE_FLATTEN [[gnu::flatten]]
+#else
+#define FISHERCORE_FLATTEN
+#endif
+
 namespace fishercore::kernels {
 namespace {
 
@@ -29,8 +36,18 @@ constexpr float kLowest = std::numeric_limits<float>::lowest();
 
 inline Vec load(const float* from) { return Vec::load_unaligned(from); }
 inline void store(float* to, Vec value) { value.store_unaligned(to); }
-inline Ints as_ints(Vec bits) { return xsimd::bitwise_cast<std::int32_t>(bits); }
-inline Vec as_floats(Ints bits) { return xsimd::bitwise_cast<float>(bits); }
+/// Not xsimd::bitwise_cast, which on NEON goes through a table of functions that GCC leaves as
+/// calls.
+template <class To, class From>
+To same_bits(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+inline Ints as_ints(Vec bits) { return same_bits<Ints::register_type>(bits.data); }
+inline Vec as_floats(Ints bits) { return same_bits<Vec::register_type>(bits.data); }
+
 inline Index smaller(Index a, Index b) { return a < b ? a : b; }
 inline Index larger(Index a, Index b) { return a < b ? b : a; }
 

@@ -124,7 +124,7 @@ class _Pyramid:
         number, image = item
         gray = read_image(image, number).convert("F")  # luma, not rounded
         levels = self._levels(gray.size)
-        out = np.empty((sum(level.rows * level.columns for level in levels), _WIDTH), np.float32)
+        out = _core.recycled_array(sum(level.rows * level.columns for level in levels), _WIDTH)
         if levels and self._capped(gray.size) != gray.size:
             gray = gray.resize(self._capped(gray.size), Image.Resampling.BILINEAR)
         start, threads = 0, thread_option(self.n_threads)
