@@ -84,6 +84,7 @@ struct Rounding {
   const float* stretch;
   bool with_squares;
   float longest_squared;
+  const float* squared_lengths;  ///< Of the rows, if y is only a multiple of x; else null.
 };
 
 /// A product of pairs times its row's and its column's step, plus the bias, is a score.

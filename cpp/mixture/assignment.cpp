@@ -79,7 +79,7 @@ void MixtureCoder::code_few(Tile& tile, Index first, Segment& segment) const {
 }
 
 void MixtureCoder::code_screened(Tile& tile, Index first, Segment& segment) const {
-  mixture_->screen.bound(tile.rows, selection_, tile);
+  mixture_->screen.bound(tile.rows, &segment.squared_lengths[first], selection_, tile);
   tile.listed = 0;
   select(tile, 0, tile.rows.count);
   if (selection_.top_k == 0 && mixture_->has_variances) {

@@ -72,6 +72,7 @@ void Screen::choose_frame(const PackedMixture& mixture) {
   for (Index j = 0; j < width; ++j) {
     stretch_[j] = static_cast<float>(with_squares_ ? 1 / deviations[j] : even);
   }
+  plain_ = !with_squares_ && offset <= spread && even < 1e10;
   const double rounding = kEpsilon * static_cast<double>(width / 8 + 8);
   offset_factor_ = with_squares_ ? 0 : static_cast<float>((rounding - 0.5) / (even * even));
 }
@@ -115,11 +116,14 @@ Screen::Screen(const PackedMixture& mixture) : with_squares_(mixture.has_varianc
   longest_squared_ = static_cast<float>(std::min(1e37, room_left * room_left));
 }
 
-void Screen::bound(Rows rows, const kernels::Selection& selection, Bounds& bounds) const {
+void Screen::bound(Rows rows, const float* squared_lengths, const kernels::Selection& selection,
+                   Bounds& bounds) const {
   const kernels::Table& kernels = kernels::active();
   Rows pairs = rows_in(bounds.pairs, rows.count, slots_);
   float steps[kernels::kMaxTile];
-  kernels.round_rows(rows, {origin_.data(), stretch_.data(), with_squares_, longest_squared_},
+  kernels.round_rows(rows,
+                     {origin_.data(), stretch_.data(), with_squares_, longest_squared_,
+                      plain_ ? squared_lengths : nullptr},
                      pairs, bounds.offsets, steps);
   bounds.scores = rows_in(bounds.products, rows.count, product_.columns());
   product_.multiply(pairs, bounds.scores);

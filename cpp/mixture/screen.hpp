@@ -25,12 +25,14 @@ class Screen {
   };
 
   Index tile_rows() const { return product_.tile_rows(); }
-  void bound(Rows rows, const kernels::Selection& selection, Bounds& bounds) const;
+  void bound(Rows rows, const float* squared_lengths, const kernels::Selection& selection,
+             Bounds& bounds) const;
 
  private:
   void choose_frame(const PackedMixture& mixture);
 
   bool with_squares_ = false;
+  bool plain_ = false;  ///< Whether a is only a moderate multiple of x.
   Index slots_ = 0;
   Buffer<float> origin_;
   Buffer<float> stretch_;  ///< Evens out the dimensions, so that none is lost in the rounding.

@@ -8,7 +8,7 @@ namespace fishercore {
 namespace {
 
 Index rows_per_segment(Index count, const Coder& coder) {
-  constexpr Index kCachedFloats = 1 << 17, kRowOverhead = 4096, kWorthSplitting = 1 << 20;
+  constexpr Index kCachedFloats = 3 << 16, kRowOverhead = 4096, kWorthSplitting = 1 << 20;
   Index segments =
       ceil_div(count, std::clamp<Index>(kCachedFloats / padded(coder.width), 256, 1024));
   const Index work = count * (padded(coder.blocks) * coder.width + kRowOverhead);

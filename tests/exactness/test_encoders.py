@@ -142,6 +142,18 @@ def test_generalized_max_pooling_of_repeated_rows_and_long_sets(name):
     case.check(case.untied(case.draw(20_000)))
 
 
+@pytest.mark.parametrize("ridge", [1, 1000])  # The Gram matrix in double, and in float.
+@pytest.mark.parametrize(("rows", "width"), [(70, 150), (150, 70), (50_000, 210)])
+def test_generalized_max_pooling_in_strips(rows, width, ridge):
+    """The last system is large enough for the threads to share it."""
+    X = np.random.default_rng(0).standard_normal((rows, width), np.float32) + 0.1
+    codebook = fc.Codebook(np.zeros((1, width)))
+    options = {"pooling": "gmp", "ridge": ridge}
+    vector = fc.vlad_encode(X, codebook, **options)
+    assert_near(vector, fc.reference.vlad_encode(X, codebook, **options))
+    assert_array_equal(vector, fc.vlad_encode(X, codebook, n_threads=1, **options))
+
+
 @with_blocks
 def test_a_large_ridge_tends_to_the_sum(name):
     case = Case(name, intra=False)

@@ -6,24 +6,32 @@
 namespace fishercore::kernels {
 namespace {
 
-template <bool kSquares>
+/// kPlain: the origin is zero and the stretch even, so the lengths are already known.
+template <bool kSquares, bool kPlain>
 void round_rows_as(Rows rows, Rounding rounding, Rows pairs, float* squared_lengths, float* steps) {
   const auto stretched = [&](const float* x, Index j) {
+    if constexpr (kPlain) return load(x + j);
     return (load(x + j) - load(rounding.origin + j)) * load(rounding.stretch + j);
   };
   const auto partner = [&](const float* x, Index j, [[maybe_unused]] Vec own) {
     if constexpr (kSquares) return own * kSquareWeight * own;
     return j + pairs.width < rows.width ? stretched(x, j + pairs.width) : Vec(0.0f);
   };
-  reduce_each(rows.count, kSum, squared_lengths, [&](Index i) {
-    Vec firsts(0.0f), seconds(0.0f);
-    for (Index j = 0; j < pairs.width; j += kLanes) {
-      const Vec first = stretched(row(rows, i), j), second = partner(row(rows, i), j, first);
-      firsts = xsimd::fma(first, first, firsts);
-      seconds = xsimd::fma(second, second, seconds);
-    }
-    return firsts + seconds;
-  });
+  const float stretch = kPlain ? rounding.stretch[0] : 1.0f;
+  if constexpr (kPlain) {
+    for (Index i = 0; i < rows.count; ++i)
+      squared_lengths[i] = rounding.squared_lengths[i] * stretch * stretch;
+  } else {
+    reduce_each(rows.count, kSum, squared_lengths, [&](Index i) {
+      Vec firsts(0.0f), seconds(0.0f);
+      for (Index j = 0; j < pairs.width; j += kLanes) {
+        const Vec first = stretched(row(rows, i), j), second = partner(row(rows, i), j, first);
+        firsts = xsimd::fma(first, first, firsts);
+        seconds = xsimd::fma(second, second, seconds);
+      }
+      return firsts + seconds;
+    });
+  }
   float scales[kMaxTile];
   for (Index i = 0; i < rows.count; i += kLanes) {
     const Mask present = lane_numbers() < Vec(float(rows.count - i));
@@ -31,7 +39,7 @@ void round_rows_as(Rows rows, Rounding rounding, Rows pairs, float* squared_leng
         xsimd::max(xsimd::select(present, load(squared_lengths + i), Vec(0.0f)), Vec(1e-12f));
     const Vec step = xsimd::sqrt(squared) * (1 / kPairLength);
     store(steps + i, xsimd::select(squared <= Vec(rounding.longest_squared), step, Vec(0.0f)));
-    store(scales + i, 1.0f / step);
+    store(scales + i, stretch / step);
   }
   // Adding this rounds a small float to an integer and leaves it in the low bits.
   const Vec to_low_bits(12582912.0f);
@@ -53,7 +61,9 @@ void round_rows_as(Rows rows, Rounding rounding, Rows pairs, float* squared_leng
 /// and what a unit stands for: zero for a row that is too long.
 void round_rows(Rows rows, const Rounding& rounding, Rows pairs, float* squared_lengths,
                 float* steps) {
-  const auto run = rounding.with_squares ? round_rows_as<true> : round_rows_as<false>;
+  const auto run = rounding.with_squares      ? round_rows_as<true, false>
+                   : rounding.squared_lengths ? round_rows_as<false, true>
+                                              : round_rows_as<false, false>;
   run(rows, rounding, pairs, squared_lengths, steps);
 }
 
