@@ -30,6 +30,8 @@ def steps(run: Experiment) -> Rows:
     """The pursuit's steps, from the ranges that Liu et al. searched."""
     for k in (10, 20, 30, 40):
         yield "SCFVC", k, run.fold_scores(Method("scfvc", {"k": k}))
+    for k in (10, 20):
+        yield "SCFVC, no intra", k, run.fold_scores(Method("scfvc", {"k": k}, {"intra": False}))
     for k1 in (10, 20, 30):
         yield "HSCFVC", k1, run.fold_scores(Method("hscfvc", {"k1": k1}))
 
