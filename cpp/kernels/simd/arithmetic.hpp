@@ -59,5 +59,21 @@ struct PairArithmetic {
 #endif
 };
 
+#if XSIMD_WITH_AVX512BW && defined(__GNUC__)
+/// The same integers in one instruction, where the processor has VNNI. It is written in assembly
+/// because a compiler that was allowed VNNI could use it anywhere.
+struct FusedPairArithmetic : PairArithmetic {
+  static Vec multiply_add(Ints a, Ints b, Vec sum) {
+    Vec::register_type result = sum;
+    asm("vpdpwssd %2, %1, %0" : "+v"(result) : "v"(a.data), "v"(b.data));
+    return result;
+  }
+};
+inline bool can_fuse_pairs() { return __builtin_cpu_supports("avx512vnni"); }
+#else
+using FusedPairArithmetic = PairArithmetic;
+inline bool can_fuse_pairs() { return false; }
+#endif
+
 }  // namespace
 }  // namespace fishercore::kernels

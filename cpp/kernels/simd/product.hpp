@@ -134,6 +134,7 @@ inline bool mostly_zeros(Rows rows, Index depth, Index columns) {
 /// out = rows * panels + bias. `indices` is scratch for rows.count * kDepthBlock + kOverrun.
 void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices) {
   const auto run = panels.arithmetic == Arithmetic::float32 ? multiply_panel<FloatArithmetic>
+                   : can_fuse_pairs()                       ? multiply_panel<FusedPairArithmetic>
                                                             : multiply_panel<PairArithmetic>;
   for (Index start = 0; start < panels.depth; start += kDepthBlock) {
     const Index depth = smaller(kDepthBlock, panels.depth - start);
