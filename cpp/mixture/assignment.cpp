@@ -8,6 +8,8 @@
 
 #include <cmath>
 
+#include "pooling/sums.hpp"
+
 namespace fishercore {
 
 using kernels::kMaxTile;
@@ -40,52 +42,79 @@ MixtureCoder::MixtureCoder(std::shared_ptr<const PackedMixture> mixture, Index t
   max_length = mixture_->max_length;
 }
 
-void MixtureCoder::code(Segment& segment) const {
-  const Scratch<Tile> tile;
+bool MixtureCoder::has_few_components() const {
   // The screen pays sooner where it leaves a single candidate.
-  const bool few =
-      blocks <= kernels::kFewComponents && (selection_.top_k != 1 || blocks * width <= 1024);
-  const Index tile_rows = few ? kMaxTile : mixture_->screen.tile_rows();
+  if (selection_.top_k == 1) return blocks <= 12 && blocks * width <= 1024;
+  return blocks <= kernels::kFewComponents;
+}
+
+void MixtureCoder::code(Segment& segment) const {
+  if (!has_few_components()) return code_screened(segment);
+  group_few(segment);
+  Code* codes = room(segment.codes, segment.members.size());
+  for (std::int32_t k = 0; k < blocks; ++k) {
+    for (Index at = segment.starts[k]; at < segment.starts[k + 1]; ++at) {
+      codes[at] = {segment.members[at].row, k, segment.members[at].value};
+    }
+  }
+}
+
+void MixtureCoder::pool(Segment& segment, Sums& sums) const {
+  if (!has_few_components() || !segment.weights.empty()) return Coder::pool(segment, sums);
+  group_few(segment);
+  sums.add_members(segment, *this);
+}
+
+void MixtureCoder::group_few(Segment& segment) const {
+  const kernels::Table& kernels = kernels::active();
+  const Scratch<Tile> tile;
+  const Rows shares = rows_in(tile->products, blocks, segment.rows.count);
+  for (Index first = 0; first < segment.rows.count; first += kMaxTile) {
+    tile->rows = slice(segment.rows, first, kMaxTile);
+    const Rows own{shares.data + first, blocks, padded(tile->rows.count), shares.stride};
+    kernels.share_among_few(tile->rows, mixture_->components(), selection_, least_share_, own,
+                            tile->bests, tile->totals);
+    add_objective(*tile, first, segment);
+  }
+  std::int32_t* rows = room(tile->candidates, shares.width + kernels::kOverrun);
+  segment.members.clear();
+  segment.starts.assign(1, 0);
+  for (Index k = 0; k < blocks; ++k) {
+    const float* share = row(shares, k);
+    const Index before = segment.starts[k],
+                count = kernels.list_positive(share, shares.width, rows);
+    kernels::Member* members = room(segment.members, before + count) + before;
+    for (Index i = 0; i < count; ++i) members[i] = {rows[i], share[rows[i]]};
+    segment.starts.push_back(static_cast<std::int32_t>(before + count));
+  }
+}
+
+void MixtureCoder::code_screened(Segment& segment) const {
+  const Scratch<Tile> tile;
+  const Index tile_rows = mixture_->screen.tile_rows();
   const Index capacity = 2 * tile_rows * padded(blocks) + kernels::kOverrun;
   tile->candidates.resize(capacity);
   tile->exact.resize(capacity);
   tile->shares.resize(capacity);
   for (Index first = 0; first < segment.rows.count; first += tile_rows) {
     tile->rows = slice(segment.rows, first, tile_rows);
-    few ? code_few(*tile, first, segment) : code_screened(*tile, first, segment);
-    for (Index i = 0; needs_objective && i < tile->rows.count; ++i) {
-      const double score = mixture_->top_constant + tile->bests[i] +
-                           (selection_.top_k == 1 ? 0 : std::log(tile->totals[i]));
-      segment.objective += segment.weights.empty() ? score : score * segment.weights[first + i];
+    mixture_->screen.bound(tile->rows, &segment.squared_lengths[first], selection_, *tile);
+    tile->listed = 0;
+    select(*tile, 0, tile->rows.count);
+    if (selection_.top_k == 0 && mixture_->has_variances) {
+      kernels::active().add_tails(tile->scores, tile->thresholds, tile->bests, tile->totals);
     }
+    emit(*tile, first, segment);
+    add_objective(*tile, first, segment);
   }
 }
 
-void MixtureCoder::code_few(Tile& tile, Index first, Segment& segment) const {
-  const kernels::Table& kernels = kernels::active();
-  const Rows shares = rows_in(tile.products, blocks, tile.rows.count);
-  kernels.share_among_few(tile.rows, mixture_->components(), selection_, least_share_, shares,
-                          tile.bests, tile.totals);
-  const std::size_t before = segment.codes.size();
-  Code* next = room(segment.codes, before + blocks * tile.rows.count) + before;
-  std::int32_t* members = tile.candidates.data();
-  for (std::int32_t k = 0; k < blocks; ++k) {
-    const float* share = row(shares, k);
-    const Index count = kernels.list_positive(share, shares.width, members);
-    for (Index i = 0; i < count; ++i)
-      *next++ = {static_cast<std::int32_t>(first) + members[i], k, share[members[i]]};
+void MixtureCoder::add_objective(const Tile& tile, Index first, Segment& segment) const {
+  for (Index i = 0; needs_objective && i < tile.rows.count; ++i) {
+    const double score = mixture_->top_constant + tile.bests[i] +
+                         (selection_.top_k == 1 ? 0 : std::log(tile.totals[i]));
+    segment.objective += segment.weights.empty() ? score : score * segment.weights[first + i];
   }
-  segment.codes.resize(next - segment.codes.data());
-}
-
-void MixtureCoder::code_screened(Tile& tile, Index first, Segment& segment) const {
-  mixture_->screen.bound(tile.rows, &segment.squared_lengths[first], selection_, tile);
-  tile.listed = 0;
-  select(tile, 0, tile.rows.count);
-  if (selection_.top_k == 0 && mixture_->has_variances) {
-    kernels::active().add_tails(tile.scores, tile.thresholds, tile.bests, tile.totals);
-  }
-  emit(tile, first, segment);
 }
 
 void MixtureCoder::select(Tile& tile, Index first, Index count) const {

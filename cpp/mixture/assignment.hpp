@@ -14,13 +14,17 @@ class MixtureCoder : public Coder {
                double sharpness = 1);
 
   void code(Segment& segment) const override;
+  void pool(Segment& segment, Sums& sums) const override;
 
   bool needs_objective = false;
 
  private:
   struct Tile;
-  void code_screened(Tile& tile, Index first, Segment& segment) const;
-  void code_few(Tile& tile, Index first, Segment& segment) const;
+  void code_screened(Segment& segment) const;
+  void add_objective(const Tile& tile, Index first, Segment& segment) const;
+  bool has_few_components() const;
+  /// Scores every component, which leaves the shares already listed block by block.
+  void group_few(Segment& segment) const;
   void select(Tile& tile, Index first, Index count) const;
   void emit(const Tile& tile, Index first, Segment& segment) const;
 

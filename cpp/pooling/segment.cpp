@@ -8,9 +8,11 @@ namespace fishercore {
 namespace {
 
 Index rows_per_segment(Index count, const Coder& coder) {
-  constexpr Index kCachedFloats = 3 << 16, kRowOverhead = 4096, kWorthSplitting = 1 << 20;
+  constexpr Index kCachedFloats = 3 << 15, kRowOverhead = 4096, kWorthSplitting = 1 << 20;
+  // Each segment passes over all the blocks, which only enough rows repay.
+  const Index least = std::clamp<Index>(2 * coder.blocks * coder.moments, 24, 256);
   Index segments =
-      ceil_div(count, std::clamp<Index>(kCachedFloats / padded(coder.width), 256, 1024));
+      ceil_div(count, std::clamp<Index>(kCachedFloats / padded(coder.width), least, 1024));
   const Index work = count * (padded(coder.blocks) * coder.width + kRowOverhead);
   if (count >= 24 && work >= kWorthSplitting) segments += segments % 2;
   // Whole register tiles of the product, except at the end.
