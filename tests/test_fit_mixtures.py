@@ -163,3 +163,13 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 def test_a_million_rows_need_under_200_mb():
     kilobytes = int(subprocess.check_output([sys.executable, "-c", MILLION_ROWS]))
     assert kilobytes * 1024 < 200e6
+
+
+@pytest.mark.parametrize("spread", [0, 1e-3])
+def test_seeding_many_centres_at_a_time_gives_each_cluster_one(spread):
+    rng = np.random.default_rng(0)
+    clusters = rng.normal(size=(600, 16))
+    rows = clusters.repeat(3, axis=0) + rng.normal(0, spread, (1800, 16))
+    centers = fc.fit_codebook(rows, 600, max_iter=1).centers
+    nearest = np.linalg.norm(centers[:, None] - clusters, axis=2).argmin(axis=1)
+    assert len(set(nearest)) == 600

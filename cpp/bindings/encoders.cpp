@@ -13,11 +13,11 @@ Pooling pooling_from(const PoolingTuple& tuple) {
 
 void encode(const Encoder& encoder, const std::vector<py::array>& arrays,
             const std::optional<std::vector<std::optional<Doubles>>>& weights, Floats out,
-            Index number, int threads, const std::optional<std::vector<Indices>>& picks) {
+            Index number, int threads) {
   std::vector<Descriptors> sets;
   for (std::size_t i = 0; i < arrays.size(); ++i) {
-    sets.push_back(set_view(arrays[i], number++, picks ? &picks->at(i) : nullptr,
-                            weights ? if_given(weights->at(i)) : nullptr));
+    sets.push_back(
+        set_view(arrays[i], number++, nullptr, weights ? if_given(weights->at(i)) : nullptr));
   }
   float* vectors = output_view(out, static_cast<Index>(sets.size()) * encoder.size());
   without_gil([&] { encoder.encode(sets, vectors, interruptible(threads)); });
@@ -41,8 +41,7 @@ void bind_encoders(py::module_& module) {
   py::class_<Encoder>(module, "Encoder")
       .def_property_readonly("width", &Encoder::width)
       .def_property_readonly("size", &Encoder::size)
-      .def("encode", encode, "sets"_a, "weights"_a, "out"_a.noconvert(), "number"_a, "threads"_a,
-           "picks"_a = py::none())
+      .def("encode", encode, "sets"_a, "weights"_a, "out"_a.noconvert(), "number"_a, "threads"_a)
       .def("statistics", statistics, "piece"_a, "weights"_a, "number"_a, "threads"_a)
       .def("finish", finish, "total"_a);
   module.def(

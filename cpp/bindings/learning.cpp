@@ -41,17 +41,28 @@ void bind_learning(py::module_& module) {
       },
       "descriptors"_a, "out"_a.noconvert(), "number"_a, "threads"_a, "pick"_a = py::none());
   module.def(
+      "supervised_codes",
+      [](const SupervisedCoder& coder, const py::array& array, const Indices& pick, int threads) {
+        const Descriptors set = set_view(array, 0, &pick);
+        Floats codes({set.count, code_count(coder)});
+        without_gil([&, out = codes.mutable_data()] {
+          supervised_codes(coder, set, out, interruptible(threads));
+        });
+        return codes;
+      },
+      "coder"_a, "descriptors"_a, "pick"_a, "threads"_a);
+  module.def(
       "coder_gradient",
-      [](const SupervisedCoder& coder, const py::array& array, const Indices& pick,
-         const Indices& owners, const Floats& upstream, int threads) {
+      [](const Floats& codes, const py::array& array, const Indices& pick, const Indices& owners,
+         const Floats& upstream, int threads) {
         if (owners.size() != pick.size()) throw py::value_error("each picked row needs an owner");
         const Descriptors set = set_view(array, 0, &pick);
-        const Matrix gradients = matrix_view(upstream);
+        const Matrix values = matrix_view(codes), gradients = matrix_view(upstream);
         return to_python(without_gil([&, sets = owners.data()] {
-          return coder_gradient(coder, set, sets, gradients, interruptible(threads));
+          return coder_gradient(values, set, sets, gradients, interruptible(threads));
         }));
       },
-      "coder"_a, "descriptors"_a, "pick"_a, "owners"_a, "upstream"_a, "threads"_a);
+      "codes"_a, "descriptors"_a, "pick"_a, "owners"_a, "upstream"_a, "threads"_a);
   module.def(
       "update_atoms",
       [](const Floats& atoms, const Floats& moments) {

@@ -1,5 +1,6 @@
 // The supervised coder c = max(0, P x + b) (Liu et al., Eq. 17): its encoder and its gradient.
 #include "fishercore/learning.hpp"
+#include "pooling/codes.hpp"
 #include "pooling/plan.hpp"
 #include "pursuit/packed_dictionary.hpp"
 
@@ -13,7 +14,6 @@ class AffineCoder : public Coder {
     max_length = affine_->max_length;
   }
 
- protected:
   /// Calls use(first, products) with P x + b for each tile of the segment.
   template <class Use>
   void for_each_tile(const Segment& segment, const Use& use) const {
@@ -47,28 +47,26 @@ class SummingCoder : public AffineCoder {
 };
 
 /// Codes each active unit with its upstream gradient, so that sum pooling backpropagates.
-class GradientCoder : public AffineCoder {
+class GradientCoder : public Coder {
  public:
-  GradientCoder(const SupervisedCoder& coder, const std::int64_t* owners, Matrix upstream)
-      : AffineCoder(coder), owners_(owners), upstream_(upstream) {}
+  GradientCoder(Index width, Matrix codes, const std::int64_t* owners, Matrix upstream)
+      : Coder(width, codes.columns), codes_(codes), owners_(owners), upstream_(upstream) {}
 
   void code(Segment& segment) const override {
-    Buffer<std::int32_t> active(padded(blocks) + kernels::kOverrun);
-    for_each_tile(segment, [&](Index first, Rows products) {
-      for (Index i = 0; i < products.count; ++i) {
-        const float* gradient = row(upstream_, owners_[segment.first + first + i]);
-        const Index count =
-            kernels::active().list_positive(row(products, i), products.width, active.data());
-        const std::size_t before = segment.codes.size();
-        Code* codes = room(segment.codes, before + count) + before;
-        for (Index n = 0; n < count; ++n) {
-          codes[n] = {static_cast<std::int32_t>(first + i), active[n], gradient[active[n]]};
-        }
+    Code* next = room(segment.codes, segment.rows.count * blocks);
+    for (std::int32_t i = 0; i < segment.rows.count; ++i) {
+      const float* code = row(codes_, segment.first + i);
+      const float* gradient = row(upstream_, owners_[segment.first + i]);
+      for (std::int32_t j = 0; j < codes_.columns; ++j) {
+        *next = {i, j, gradient[j]};
+        next += code[j] > 0;
       }
-    });
+    }
+    segment.codes.resize(next - segment.codes.data());
   }
 
  private:
+  Matrix codes_;
   const std::int64_t* owners_;
   Matrix upstream_;
 };
@@ -80,13 +78,31 @@ Encoder supc_encoder(const SupervisedCoder& coder, Pooling pooling) {
                       {std::vector<Scalar>(coder.packed->count), {}}, pooling);
 }
 
-Statistics coder_gradient(const SupervisedCoder& coder, const Descriptors& set,
-                          const std::int64_t* owners, Matrix upstream, const Execution& execution) {
+Index code_count(const SupervisedCoder& coder) { return coder.packed->count; }
+
+void supervised_codes(const SupervisedCoder& coder, const Descriptors& set, float* out,
+                      const Execution& execution) {
+  const AffineCoder affine(coder);
+  const Index count = code_count(coder);
+  for_each_segment(set, affine, execution, [&](Segment& segment) {
+    affine.for_each_tile(segment, [&](Index first, Rows products) {
+      for (Index i = 0; i < products.count; ++i) {
+        std::transform(row(products, i), row(products, i) + count,
+                       out + (segment.first + first + i) * count,
+                       [](float product) { return std::max(product, 0.0f); });
+      }
+    });
+  });
+}
+
+Statistics coder_gradient(Matrix codes, const Descriptors& set, const std::int64_t* owners,
+                          Matrix upstream, const Execution& execution) {
   const auto is_set = [&](std::int64_t owner) { return owner >= 0 && owner < upstream.rows; };
-  if (upstream.columns != coder.packed->count || !std::all_of(owners, owners + set.count, is_set)) {
+  if (codes.rows != set.count) refuse("codes must have a row for each descriptor");
+  if (upstream.columns != codes.columns || !std::all_of(owners, owners + set.count, is_set)) {
     refuse("upstream must have a row for each owner and a column for each code");
   }
-  return statistics_of(set, GradientCoder(coder, owners, upstream), execution);
+  return statistics_of(set, GradientCoder(set.width, codes, owners, upstream), execution);
 }
 
 }  // namespace fishercore

@@ -68,7 +68,6 @@ class Encoder:
         out: _Floats,
         number: int,
         threads: int,
-        picks: Sequence[_Indices] | None = None,
     ) -> None: ...
     def statistics(
         self, piece: _Set, weights: _Doubles | None, number: int, threads: int
@@ -109,8 +108,11 @@ def learning_statistics(
     threads: int,
     pick: _Indices | None = None,
 ) -> _Statistics: ...
+def supervised_codes(
+    coder: SupervisedCoder, descriptors: _Set, pick: _Indices, threads: int
+) -> _Floats: ...
 def coder_gradient(
-    coder: SupervisedCoder,
+    codes: _Floats,
     descriptors: _Set,
     pick: _Indices,
     owners: _Indices,

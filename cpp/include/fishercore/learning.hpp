@@ -17,10 +17,15 @@ Statistics learning_statistics(const Codebook&, const Descriptors&, const Execut
 Statistics learning_statistics(const Dictionary&, const Descriptors&, const Execution& = {});
 Statistics learning_statistics(const HybridDictionary&, const Descriptors&, const Execution& = {});
 
-/// The gradient of a loss in the weights (`terms`) and the bias (`mass`) of a coder. Descriptor i
-/// belongs to the set owners[i], and row s of `upstream` is the gradient in set s's summed codes.
-Statistics coder_gradient(const SupervisedCoder&, const Descriptors&, const std::int64_t* owners,
+/// Writes each descriptor's code as a dense row.
+void supervised_codes(const SupervisedCoder&, const Descriptors&, float* out,
+                      const Execution& = {});
+/// The gradient of a loss in the weights (`terms`) and the bias (`mass`) of the coder that gave
+/// `codes`. Descriptor i belongs to the set owners[i], and row s of `upstream` is the gradient in
+/// set s's summed codes.
+Statistics coder_gradient(Matrix codes, const Descriptors&, const std::int64_t* owners,
                           Matrix upstream, const Execution& = {});
+Index code_count(const SupervisedCoder&);
 
 /// One sweep of block coordinate descent on |X - U B|^2 with rows of B at most 1 long, given the
 /// rows [U'X, U'U]. Unused atoms stay as they are.

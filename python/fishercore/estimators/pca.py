@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from .. import _core
 from .._checks import flag, positive_int, thread_option
+from .._executor import map_sets
 from .._sets import as_set, as_sets, is_resident
 from ..lazy import LazySets
 from ..learning.sampling import MaxDescriptors, Seed, draw_sample
@@ -59,9 +60,8 @@ class DescriptorPCA(SetTransformer):
         if count < max(2, kept or 0):
             raise ValueError(f"PCA needs at least {max(2, kept or 0)} descriptors, got {count}")
 
-        mean = rows.mean(axis=0, dtype=np.float64)
         with threadpool_limits(1, "blas"):  # BLAS rounds differently at each thread count.
-            covariance = _covariance(rows, mean)
+            mean, covariance = _moments(rows, whiten, self.n_threads)
             variances, axes = np.linalg.eigh(covariance)
         variances = variances[::-1][:kept].clip(min=0)
         axes = svd_flip(None, axes.T[::-1][:kept], u_based_decision=False)[1]
@@ -106,13 +106,25 @@ def _itself(item: Any) -> Any:
     return item
 
 
-def _covariance(rows: NDArray[Any], mean: NDArray[Any]) -> NDArray[Any]:
-    """Centred first and in double, a chunk at a time; scikit-learn would copy the whole sample."""
-    total = np.zeros((len(mean), len(mean)))
-    for start in range(0, len(rows), _CHUNK_ROWS):
-        centred = rows[start : start + _CHUNK_ROWS] - mean
-        total += centred.T @ centred
-    return total / (len(rows) - 1)
+def _moments(rows: NDArray[Any], precise: bool, n_threads: int | None) -> tuple[Any, Any]:
+    """The mean and covariance, from chunks that are centred first; scikit-learn's can cancel."""
+    some = rows[:: 1 + len(rows) // _CHUNK_ROWS]
+    origin = some.mean(axis=0, dtype=np.float64)
+    # Whitening needs the smallest variances too, and float32 cannot square the tiniest values.
+    if not precise and np.abs(some - origin).max() > 1e-10:
+        origin = origin.astype(np.float32)
+
+    def sums(index: int, start: Any, threads: int) -> tuple[Any, Any]:
+        centred = rows[start : start + _CHUNK_ROWS] - origin
+        return np.ones(len(centred), centred.dtype) @ centred, centred.T @ centred
+
+    starts = LazySets(range(0, len(rows), _CHUNK_ROWS), _itself)
+    first, second = np.zeros(len(origin)), np.zeros((len(origin), len(origin)))
+    for chunk_first, chunk_second in map_sets(sums, starts, n_threads=n_threads):
+        first += chunk_first
+        second += chunk_second
+    shift = first / len(rows)
+    return origin + shift, (second - np.outer(first, shift)) / (len(rows) - 1)
 
 
 def _rounding_variance(

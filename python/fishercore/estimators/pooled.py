@@ -167,7 +167,7 @@ class SCFVC(_BlockEncoder):
     _: KW_ONLY
     k: int | None = default(_learn, "k")
     l1: float = default(_learn, "l1")
-    n_steps: int = default(_learn, "n_steps")
+    n_steps: int | None = default(_learn, "n_steps")
     power: float = default(_encode, "power")
     intra: bool = default(_encode, "intra")
     l2: bool = default(_encode, "l2")
@@ -195,7 +195,7 @@ class HSCFVC(_BlockEncoder):
     residual_weight: float = default(_learn, "residual_weight")
     l1_discriminative: float = default(_learn, "l1_discriminative")
     l1_residual: float = default(_learn, "l1_residual")
-    n_steps: int = default(_learn, "n_steps")
+    n_steps: int | None = default(_learn, "n_steps")
     parts: Sequence[str] = default(_encode, "parts")
     power: float = default(_encode, "power")
     intra: bool = default(_encode, "intra")

@@ -19,6 +19,8 @@ from .training import Statistics, TrainingData
 Model = TypeVar("Model", Dictionary, HybridDictionary)
 
 BATCH_ROWS = 1024
+MOST_STEPS, LEAST_STEPS = 400, 100  # By default; between them, PASSES over the sample.
+PASSES = 20
 FORGETTING = 30  # At step t the sums remember about t / FORGETTING batches.
 RESEED_EVERY = 10
 RESEED_UNTIL = 0.75  # Of the steps: new atoms need time to settle.
@@ -48,11 +50,12 @@ def learn_atoms(
     build: Callable[[np.ndarray], Model],
     atoms: np.ndarray,
     candidates: np.ndarray,
-    n_steps: int,
+    n_steps: int | None,
     split: int = 0,
 ) -> Model:
     """Improve ``atoms``, which ``build`` makes a model of. Residual atoms start at ``split``."""
     model = _checked(build(atoms))
+    n_steps = n_steps or min(max(PASSES * len(data.rows) // BATCH_ROWS, LEAST_STEPS), MOST_STEPS)
     moments = np.zeros((len(atoms), data.width + len(atoms)))
     # Only the pull to the supervised code gives an atom's length a meaning.
     free = split if isinstance(model, HybridDictionary) and model.lam else 0

@@ -20,6 +20,7 @@ from .training import Statistics, TrainingData
 # Moving a centre past its mean, by a factor under 2, still lowers the objective, and spares
 # iterations in the long drift that follows the start.
 OVERSHOOT = 1.6
+
 _FAR = 1e12  # More than any squared distance between rows of unit RMS length.
 
 
@@ -106,20 +107,33 @@ class Seeds:
             nearest = floats(
                 np.minimum(nearest, squared_lengths(self.rows - taken[owners]) / unit**2)
             )
+        trials = 2 + int(math.log(self.count))
+        together = min(max(self.count // 128, 1), 8)  # Centres that share one pass over the rows.
         chosen: list[int] = []
-        for draws in self.data.rng.random((count, 2 + int(math.log(self.count)))):
+        while len(chosen) < count:
             # The rows are distinct, so whatever rounding says, only the chosen are at distance 0.
             nearest = np.maximum(nearest, np.float32(1e-12))
             nearest[chosen] = 0
             chances = np.cumsum(repeats * nearest, dtype=np.float64)
-            tried = np.searchsorted(chances, (1 - draws) * chances[-1])
-            distances = correlate.apply(points[tried], 0, 1)
-            distances += lengths
-            distances += lengths[tried, None]
-            np.minimum(distances, nearest, out=distances)
-            best = np.einsum("ij,j->i", distances, repeats).argmin()
-            chosen.append(tried[best])
-            nearest = distances[best]
+            draws = self.data.rng.random((min(together, count - len(chosen)), trials))
+            groups = np.searchsorted(chances, (1 - draws) * chances[-1])
+            # Later groups were drawn by stale distances; rejection sampling corrects for that.
+            bars = np.zeros_like(draws)
+            bars[1:] = self.data.rng.random(bars[1:].shape) * nearest[groups[1:]]
+            products = correlate.apply(points[groups.ravel()], 0, self.data.threads)
+            for tried, bar, distances in zip(
+                groups, bars, np.split(products, len(groups)), strict=True
+            ):
+                distances += lengths
+                distances += lengths[tried, None]
+                np.minimum(distances, nearest, out=distances)
+                costs = np.where(
+                    nearest[tried] > bar, np.einsum("ij,j->i", distances, repeats), np.inf
+                )
+                if costs[best := costs.argmin()] < np.inf:
+                    chosen.append(tried[best])
+                    nearest = distances[best]
+                    nearest[chosen[-1]] = 0
         return self.rows[chosen]
 
 

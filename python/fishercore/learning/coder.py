@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from itertools import islice
@@ -25,7 +26,6 @@ CLASSIFIER_RATE = 3e-2
 LOGIT_GAIN = 4.0  # Unit vectors give logits too small for a confident softmax.
 ROOT_OFFSET = 1e-4  # Bounds the slope of the square root.
 _PLANNED_STEPS = 256  # Chosen ahead, so that workers can load sets while a step is computed.
-_PLAIN_SUM = (1.0, False, False, 0.0)
 
 
 def fit_supervised_coder(
@@ -86,7 +86,7 @@ def fit_supervised_coder(
     optimizers = [_AdamW(rate, weight_decay) for rate in rates]
     with progress_bar(progress, n_steps, "Supervised coder") as bar:
         for step, batch in enumerate(_batches(data, np.flatnonzero(used), n_steps)):
-            schedule = (1 + np.cos(np.pi * step / n_steps)) / 2
+            schedule = (1 + math.cos(math.pi * step / n_steps)) / 2
             for optimizer, parameter, gradient in zip(
                 optimizers, network.parameters, network.gradients(*batch), strict=True
             ):
@@ -153,12 +153,11 @@ class _Network:
         """Of the batch's mean cross-entropy, in the order of the parameters."""
         from scipy.special import expit, softmax
 
-        coder = self.coder()._packed
         classifier, intercept = self.parameters[2:]
         counts = np.array([len(pick) for pick in picks])
-        sums = np.empty((len(picks), classifier.shape[1]), np.float32)
-        encoder = _core.supc_encoder(coder, _PLAIN_SUM)
-        encoder.encode([rows] * len(picks), None, sums, 0, self.threads, picks)
+        picked = np.concatenate(picks)
+        codes = _core.supervised_codes(self.coder()._packed, rows, picked, self.threads)
+        sums = np.array([part.sum(axis=0) for part in np.split(codes, counts.cumsum()[:-1])])
         roots = np.sqrt(sums / counts[:, None] + ROOT_OFFSET)
         lengths = np.sqrt((roots * roots).sum(axis=1, keepdims=True))
         vectors = roots / lengths
@@ -175,7 +174,7 @@ class _Network:
         upstream = floats(tangents / (2 * lengths * roots * counts[:, None]))
         owners = np.repeat(np.arange(len(picks)), counts)
         *_, in_bias, terms = _core.coder_gradient(
-            coder, rows, np.concatenate(picks), owners, upstream, self.threads
+            codes, rows, picked, owners, upstream, self.threads
         )
         in_weights = (terms[:, : rows.shape[1]] - in_bias[:, None] * self.origin) / self.scale
         return in_weights, in_bias, product(errors.T, vectors.T), errors.sum(axis=0)
@@ -191,6 +190,7 @@ class _AdamW:
 
     def step(self, parameter: np.ndarray, gradient: np.ndarray, schedule: float) -> None:
         self.steps += 1
+        gradient = floats(gradient)
         self.mean += 0.1 * (gradient - self.mean)
         self.square += 0.001 * (gradient * gradient - self.square)
         spread = np.sqrt(self.square / (1 - 0.999**self.steps)) + 1e-8

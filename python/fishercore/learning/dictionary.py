@@ -20,7 +20,7 @@ def fit_dictionary(
     *,
     k: int | None = None,
     l1: float = Dictionary.l1,
-    n_steps: int = 400,
+    n_steps: int | None = None,
     max_descriptors: MaxDescriptors = "auto",
     random_state: Seed = 0,
     progress: bool | None = None,
@@ -39,8 +39,8 @@ def fit_dictionary(
         Steps of matching pursuit. By default those of `Dictionary`, lowered to about d / 3.
     l1 : float
         If positive, the penalty of a lasso that replaces the pursuit, in the descriptors' unit.
-    n_steps : int
-        Mini-batches, each of 1,024 descriptors.
+    n_steps : int, optional
+        Mini-batches, each of 1,024 descriptors. By default 20 passes, in 100 to 400 of them.
     max_descriptors, random_state, progress, n_threads, executor
         As in `fit_gmm`. With ``max_descriptors=None``, five passes over all the sets follow the
         mini-batches.
@@ -50,7 +50,7 @@ def fit_dictionary(
     Dictionary
     """
     n_atoms = positive_int(n_atoms, "n_atoms")
-    n_steps = positive_int(n_steps, "n_steps")
+    n_steps = None if n_steps is None else positive_int(n_steps, "n_steps")
     k = None if k is None else positive_int(k, "k")
     l1 = real_option(l1, "l1")
     options = max_descriptors, random_state, progress, n_threads, executor

@@ -36,7 +36,7 @@ def fit_hybrid_dictionary(
     residual_weight: float = HybridDictionary.residual_weight,
     l1_discriminative: float = HybridDictionary.l1_discriminative,
     l1_residual: float = HybridDictionary.l1_residual,
-    n_steps: int = 400,
+    n_steps: int | None = None,
     max_descriptors: MaxDescriptors = "auto",
     random_state: Seed = 0,
     progress: bool | None = None,
@@ -61,8 +61,8 @@ def fit_hybrid_dictionary(
         ``n_steps``, ``learning_rate`` and ``weight_decay`` for `fit_supervised_coder`.
     code_scale : float
         The RMS length of the supervised codes, over that of the descriptors.
-    n_steps : int
-        Mini-batches for the dictionaries, each of 1,024 descriptors.
+    n_steps : int, optional
+        Mini-batches for the dictionaries, as in `fit_dictionary`.
     max_descriptors, random_state, progress, n_threads, executor
         As in `fit_supervised_coder` and `fit_dictionary`.
 
@@ -72,7 +72,7 @@ def fit_hybrid_dictionary(
     """
     split = positive_int(n_discriminative, "n_discriminative")
     n_atoms = split + positive_int(n_residual, "n_residual")
-    n_steps = positive_int(n_steps, "n_steps")
+    n_steps = None if n_steps is None else positive_int(n_steps, "n_steps")
     k1 = None if k1 is None else positive_int(k1, "k1", minimum=0)
     k2 = None if k2 is None else positive_int(k2, "k2", minimum=0)
     if k1 == k2 == 0:
