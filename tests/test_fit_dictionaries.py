@@ -70,7 +70,7 @@ def test_repeated_and_zero_rows_waste_no_atoms():
 
 
 @pytest.mark.parametrize(
-    ("width", "k", "k1", "k2"), [(3, 1, 1, 1), (8, 3, 2, 1), (36, 12, 8, 4), (128, 20, 20, 10)]
+    ("width", "k", "k1", "k2"), [(3, 1, 1, 1), (8, 3, 2, 1), (36, 10, 8, 4), (128, 10, 10, 5)]
 )
 def test_default_steps_leave_a_residual(width, k, k1, k2):
     sets = marked_sets(np.eye(3)[LABELS], width=width)

@@ -10,9 +10,7 @@ from .features import EXTRACTORS
 from .report import VALIDATION, Study
 
 STUDIES = {
-    "comparison": Study(liu.comparison, "Size"),
-    "sparse-coding": Study(liu.sparse_coding, "Size"),
-    "jitter": Study(liu.jitter, "Size"),
+    "comparison": Study(liu.comparison, "Settings"),
     "error-by-width": Study(liu.error_by_width, "Width", "Mean distance"),
     "error-by-size": Study(liu.error_by_size, "Components or atoms", "Mean distance"),
     "accuracy-by-width": Study(liu.accuracy_by_width, "Width"),
@@ -29,6 +27,8 @@ STUDIES = {
     "ridge": Study(tuning.ridge, "ridge", VALIDATION),
     "steps": Study(tuning.steps, "k or k1", VALIDATION),
     "leads": Study(tuning.leads, "Change", VALIDATION),
+    "finalists": Study(tuning.finalists, "Settings", VALIDATION),
+    "defaults": Study(tuning.defaults, "Settings", VALIDATION),
 }
 
 

@@ -1,59 +1,57 @@
 """Liu et al., "Compositional Model Based Fisher Vector Coding for Image Classification"."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.metrics import pairwise_distances_argmin
 
 import fishercore as fc
 
 from .experiment import Experiment
-from .methods import Method, fv, means_only
+from .methods import TUNED_SCFVC, Method, as_in_paper, fv, means_only
 from .report import Rows
 
-SCFVC, HSCFVC = Method("scfvc"), Method("hscfvc")
+SCFVC, HSCFVC = as_in_paper("scfvc"), as_in_paper("hscfvc")
 
 
 def comparison(run: Experiment) -> Rows:
-    """The encoders at their defaults and at equal length (Liu et al., Tables 1, 2 and 5)."""
+    """The encoders at equal length (Liu et al., Tables 1, 2 and 5)."""
+    if run.features in ("vgg", "regions"):
+        yield "CNN-Jitter", "fc6 of five views", run.test_scores(Method("mean", features="jitter"))
     yield "Mean pooling", "", run.test_scores(Method("mean"))
     yield "SupC", "100 codes", run.test_scores(Method("supc"))
     # A diagonal mixture needs decorrelated descriptors; the others do not.
     yield "FV", "K=100, after PCA", run.test_scores(fv(100, run.width))
     yield "FV", "K=200, means only, after PCA", run.test_scores(means_only(200, run.width))
     yield "VLAD", "K=200", run.test_scores(Method("vlad", {"n_centers": 200}))
-    yield from sparse_coding(run)
-
-
-def sparse_coding(run: Experiment) -> Rows:
-    """SCFVC and HSCFVC at their defaults."""
-    yield "SCFVC", "200 atoms", run.test_scores(SCFVC)
-    yield "HSCFVC", "100 + 100 atoms", run.test_scores(HSCFVC)
-
-
-def jitter(run: Experiment) -> Rows:
-    """Global against local features (Liu et al., Table 1)."""
-    yield "CNN-Jitter", "fc6 of five views", run.test_scores(Method("mean", features="jitter"))
-    yield from comparison(run)
+    yield "SCFVC", "the paper's", run.test_scores(SCFVC)
+    yield "SCFVC", "the defaults", run.test_scores(Method("scfvc"))
+    yield "SCFVC", "k=5, no intra", run.test_scores(TUNED_SCFVC)
+    yield "HSCFVC", "the paper's", run.test_scores(HSCFVC)
+    yield "HSCFVC", "the defaults", run.test_scores(Method("hscfvc"))
 
 
 def error_by_width(run: Experiment) -> Rows:
     """Modelling error against descriptor width (Liu et al., Fig. 1a)."""
     for width in _widths(run):
         yield "GMM, K=100", width, _errors(run, fv(100, width))
-        yield "100 atoms", width, _errors(run, Method("scfvc", {"n_atoms": 100}, width=width))
+        dictionary = replace(as_in_paper("scfvc", n_atoms=100), width=width)
+        yield "100 atoms", width, _errors(run, dictionary)
 
 
 def error_by_size(run: Experiment) -> Rows:
     """Modelling error against model size (Liu et al., Fig. 1b)."""
     for size in (100, 200, 400):
         yield "GMM", size, _errors(run, fv(size, run.width))
-        yield "Dictionary", size, _errors(run, Method("scfvc", {"n_atoms": size}, width=run.width))
+        dictionary = replace(as_in_paper("scfvc", n_atoms=size), width=run.width)
+        yield "Dictionary", size, _errors(run, dictionary)
 
 
 def accuracy_by_width(run: Experiment) -> Rows:
     """Accuracy against descriptor width (Liu et al., Fig. 3)."""
     for width in _widths(run):
         yield "FV, K=200, means only", width, run.test_scores(means_only(200, width))
-        yield "SCFVC", width, run.test_scores(Method("scfvc", width=width))
+        yield "SCFVC", width, run.test_scores(replace(SCFVC, width=width))
 
 
 def equal_length(run: Experiment) -> Rows:
@@ -68,20 +66,20 @@ def atoms(run: Experiment) -> Rows:
     """The number of atoms (Liu et al., Table 8)."""
     for size in (200, 400, 600):
         halves = {"n_discriminative": size // 2, "n_residual": size // 2}
-        yield "SCFVC", size, run.test_scores(Method("scfvc", {"n_atoms": size}))
-        yield "HSCFVC", size, run.test_scores(Method("hscfvc", halves))
+        yield "SCFVC", size, run.test_scores(as_in_paper("scfvc", n_atoms=size))
+        yield "HSCFVC", size, run.test_scores(as_in_paper("hscfvc", **halves))
 
 
 def guidance(run: Experiment) -> Rows:
     """The weight of the supervised code (Liu et al., Fig. 4)."""
     for lam in (0, 0.1, 0.5, 1, 2):
-        yield "HSCFVC", lam, run.test_scores(Method("hscfvc", {"lam": lam}))
+        yield "HSCFVC", lam, run.test_scores(as_in_paper("hscfvc", lam=lam))
 
 
 def parts(run: Experiment) -> Rows:
     """Each part of HSCFVC alone (Liu et al., Fig. 5)."""
     for part in ("discriminative", "residual"):
-        yield "HSCFVC", part, run.test_scores(Method("hscfvc", encode={"parts": (part,)}))
+        yield "HSCFVC", part, run.test_scores(replace(HSCFVC, encode={"parts": (part,)}))
     yield "HSCFVC", "both", run.test_scores(HSCFVC)
 
 
@@ -94,8 +92,8 @@ def lasso(run: Experiment) -> Rows:
     for share in (0.03, 0.1):
         l1, setting = share * length, f"L1, {share} of the RMS length"
         both = {"l1_discriminative": l1, "l1_residual": l1}
-        yield "SCFVC", setting, run.test_scores(Method("scfvc", {"l1": l1}))
-        yield "HSCFVC", setting, run.test_scores(Method("hscfvc", both))
+        yield "SCFVC", setting, run.test_scores(as_in_paper("scfvc", l1=l1))
+        yield "HSCFVC", setting, run.test_scores(as_in_paper("hscfvc", **both))
 
 
 def _widths(run: Experiment) -> list[int]:

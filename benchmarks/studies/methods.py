@@ -20,6 +20,10 @@ CALLS = {
 }
 
 
+# Liu et al.'s settings. They leave the scale of the code open; this one is moderate.
+PAPER = {"scfvc": {"k": 20}, "hscfvc": {"k1": 20, "k2": 10, "lam": 0.5, "code_scale": 0.3}}
+
+
 @dataclass(frozen=True)
 class Method:
     """``fit``, ``encode`` and ``coder`` hold keywords of the library's calls."""
@@ -57,6 +61,15 @@ class Method:
             return encode(sets, model, **self.encode)
         vectors = encode(sets, model, power=1, **self.encode)
         return normalize(np.copysign(np.sqrt(np.abs(vectors)), vectors), copy=False)
+
+
+# The best SCFVC by cross-validation, and so HSCFVC's fair rival.
+TUNED_SCFVC = Method("scfvc", {"k": 5}, {"intra": False})
+
+
+def as_in_paper(encoder: str, **fit: Any) -> Method:
+    """SCFVC or HSCFVC at the paper's settings, but for the given ones."""
+    return Method(encoder, PAPER[encoder] | fit)
 
 
 def fv(n_components: int, width: int | None = None, **encode: Any) -> Method:

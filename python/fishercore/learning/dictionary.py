@@ -13,6 +13,8 @@ from .atoms import candidate_atoms, default_steps, learn_atoms
 from .sampling import MaxDescriptors, Seed
 from .training import TrainingData
 
+DEFAULT_K = 10  # Cross-validated: see docs/accuracy.md.
+
 
 def fit_dictionary(
     sets: Any,
@@ -36,7 +38,7 @@ def fit_dictionary(
     n_atoms : int
         The size of the dictionary.
     k : int, optional
-        Steps of matching pursuit. By default those of `Dictionary`, lowered to about d / 3.
+        Steps of matching pursuit. By default 10, lowered to about d / 3 for narrow descriptors.
     l1 : float
         If positive, the penalty of a lasso that replaces the pursuit, in the descriptors' unit.
     n_steps : int, optional
@@ -55,6 +57,6 @@ def fit_dictionary(
     l1 = real_option(l1, "l1")
     options = max_descriptors, random_state, progress, n_threads, executor
     data = TrainingData(sets, *options, model_size=n_atoms)
-    build = partial(Dictionary, k=k or default_steps(Dictionary.k, Dictionary.k, data.width), l1=l1)
+    build = partial(Dictionary, k=k or default_steps(DEFAULT_K, DEFAULT_K, data.width), l1=l1)
     candidates = candidate_atoms(data, n_atoms)
     return learn_atoms(data, build, unit_rows(candidates[:n_atoms]), candidates, n_steps)

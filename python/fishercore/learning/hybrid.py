@@ -18,6 +18,7 @@ from .labels import check_labels, read_labels
 from .sampling import MaxDescriptors, Seed
 from .training import TrainingData
 
+DEFAULT_K1, DEFAULT_K2 = 10, 5  # Cross-validated with lam and code_scale: see docs/accuracy.md.
 REGRESSION_ROWS = 8192
 
 
@@ -29,10 +30,10 @@ def fit_hybrid_dictionary(
     *,
     k1: int | None = None,
     k2: int | None = None,
-    lam: float = HybridDictionary.lam,
+    lam: float = 32.0,
     coder: SupervisedCoder | None = None,
     coder_options: Mapping[str, Any] | None = None,
-    code_scale: float = 0.3,
+    code_scale: float = 0.05,
     residual_weight: float = HybridDictionary.residual_weight,
     l1_discriminative: float = HybridDictionary.l1_discriminative,
     l1_residual: float = HybridDictionary.l1_residual,
@@ -52,9 +53,9 @@ def fit_hybrid_dictionary(
     n_discriminative, n_residual : int
         The sizes of the dictionaries. The coder has ``n_discriminative`` codes.
     k1, k2 : int, optional
-        Steps on each. By default those of `HybridDictionary`, lowered to about d / 3 in all.
+        Steps on each. By default 10 and 5, lowered to about d / 3 in all.
     lam, residual_weight, l1_discriminative, l1_residual : float
-        As in `HybridDictionary`.
+        As in `HybridDictionary`, whose own defaults are the paper's.
     coder : SupervisedCoder, optional
         Used in place of training one. The model holds a rescaled copy.
     coder_options : dict, optional
@@ -90,9 +91,9 @@ def fit_hybrid_dictionary(
     data = TrainingData(sets, *options, model_size=n_atoms, every_set=targets is not None)
     if targets is not None:
         check_labels(targets, data.sizes > 0)
-    total = HybridDictionary.k1 + HybridDictionary.k2
-    settings["k1"] = default_steps(HybridDictionary.k1, total, data.width) if k1 is None else k1
-    settings["k2"] = default_steps(HybridDictionary.k2, total, data.width) if k2 is None else k2
+    total = DEFAULT_K1 + DEFAULT_K2
+    settings["k1"] = default_steps(DEFAULT_K1, total, data.width) if k1 is None else k1
+    settings["k2"] = default_steps(DEFAULT_K2, total, data.width) if k2 is None else k2
     candidates = candidate_atoms(data, n_atoms)
 
     if coder is None:
