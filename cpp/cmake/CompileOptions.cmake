@@ -13,7 +13,9 @@ function(fishercore_compile_options target)
     -Wall -Wextra -Wpedantic -ffp-contract=off -fno-math-errno
     $<$<BOOL:${FISHERCORE_WERROR}>:-Werror>)
   if(FISHERCORE_SANITIZE)
-    target_compile_options(${target} PRIVATE -fsanitize=address,undefined -fno-sanitize-recover=all)
+    # Instrumented code takes minutes longer to compile at a higher level.
+    target_compile_options(${target} PRIVATE
+      -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(${target} PUBLIC -fsanitize=address,undefined)
   endif()
 endfunction()

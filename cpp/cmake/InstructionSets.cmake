@@ -23,7 +23,7 @@ function(fishercore_add_kernels library)
     set(avx2_flags -mavx2 -mfma)
     set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mfma)
     # Even in Debug: a function left out of line could be shared between instruction sets.
-    set(optimise -O3)
+    set(optimise $<$<NOT:$<BOOL:${FISHERCORE_SANITIZE}>>:-O3>)
   endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     # GCC 12 warns about the placeholder operands inside its own AVX-512 intrinsics.
