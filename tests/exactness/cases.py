@@ -88,7 +88,9 @@ class Case:
             # test_pursuit.py shows that such rows hold near-ties.
             keep = same_codes(X, self.model)
         elif isinstance(self.model, fc.Codebook):
-            distances = np.transpose([((X - c) ** 2).sum(1) for c in np.double(self.model.centers)])
+            distances = np.transpose(
+                [((X - c) ** 2).sum(1) for c in np.asarray(self.model.centers, float)]
+            )
             keep = clear_cut(-np.log(distances), self.options.get("top_k", 1), 1e-6)
         elif "top_k" in self.options:
             scores = np.log(reference.gmm_posteriors(X, self.model) + 1e-300)
@@ -111,8 +113,8 @@ def clear_cut(scores, top_k, margin):
 def codes(module, X, model):
     """Dense codes, the discriminative ones first."""
     if isinstance(model, fc.Dictionary):
-        return np.double(module.matching_pursuit(X, model).toarray())
-    return np.double(np.hstack([u.toarray() for u in module.dual_matching_pursuit(X, model)]))
+        return module.matching_pursuit(X, model).toarray().astype(float)
+    return np.hstack([u.toarray() for u in module.dual_matching_pursuit(X, model)]).astype(float)
 
 
 def same_codes(X, model):
@@ -123,5 +125,5 @@ def same_codes(X, model):
 def assert_near(actual, expected, tolerance=1e-4):
     """Within `tolerance` of the expected length: for unit vectors, their distance."""
     assert np.shape(actual) == np.shape(expected)
-    error, length = np.linalg.norm(np.double(actual) - expected), np.linalg.norm(expected)
+    error, length = np.linalg.norm(np.asarray(actual, float) - expected), np.linalg.norm(expected)
     assert error <= tolerance * length, f"off by {error:.3g} in a length of {length:.3g}"

@@ -97,13 +97,13 @@ def test_the_screen_misses_nothing_in_lopsided_mixtures(count, width, decades, s
     X[::3] += units * rng.standard_t(2, (20, width))
     expected = reference.gmm_posteriors(X, gmm)
     # A float32 score, and so a posterior, is only as precise as the squared distance is small.
-    squares = np.sum((X[:, None] - np.double(gmm.means)) ** 2 / gmm.variances, axis=2)
+    squares = np.sum((X[:, None] - np.asarray(gmm.means, float)) ** 2 / gmm.variances, axis=2)
     rounding = 1e-4 + 1e-6 * np.sum(expected * squares, axis=1, keepdims=True)
     assert np.all(np.abs(fc.gmm_posteriors(X, gmm) - expected) <= rounding * expected + 1e-9)
     best = fc.gmm_posteriors(X, gmm, top_k=1).indices
     assert np.all(expected[np.arange(60), best] >= expected.max(1) * (1 - rounding[:, 0]))
 
-    distances = np.sum((X[:, None] - np.double(gmm.means)) ** 2, axis=2)
+    distances = np.sum((X[:, None] - np.asarray(gmm.means, float)) ** 2, axis=2)
     nearest = fc.bow_encode(X[:, None], fc.Codebook(gmm.means)).argmax(axis=1)
     assert np.all(distances[np.arange(60), nearest] <= distances.min(1) * (1 + 1e-5))
 

@@ -54,12 +54,12 @@ def test_unnormalised_fisher_vectors_match_scikit_image(mixture):
     feature = pytest.importorskip("skimage.feature")
     X, gmm = mixture
     rival = GaussianMixture(len(gmm.weights), covariance_type="diag")
-    rival.weights_, rival.means_ = np.double(gmm.weights), np.double(gmm.means)
-    rival.covariances_ = np.double(gmm.variances)
+    rival.weights_, rival.means_ = np.asarray(gmm.weights, float), np.asarray(gmm.means, float)
+    rival.covariances_ = np.asarray(gmm.variances, float)
     rival.precisions_cholesky_ = rival.covariances_**-0.5
     vector = fc.fisher_encode(X, fc.GMM.from_sklearn(rival), parts=ALL_PARTS, **RAW)
     vector[-gmm.means.size :] *= -1
-    assert_near(vector, feature.fisher_vector(np.double(X), rival))
+    assert_near(vector, feature.fisher_vector(np.asarray(X, float), rival))
 
 
 def test_pursuit_encoders_match_the_reference_on_vgg_descriptors(data):

@@ -19,10 +19,10 @@ from .cases import assert_near, both, codes, normal, seeded, seeds, sizes
 def problem(X, model):
     """B, lam and c of the objective |x - u B|^2 + sum(lam (u - c)^2)."""
     if isinstance(model, fc.Dictionary):
-        return np.double(model.atoms), np.zeros(len(model.atoms)), 0
+        return np.asarray(model.atoms, float), np.zeros(len(model.atoms)), 0
     counts = len(model.discriminative), len(model.residual)
-    c = np.maximum(np.double(X) @ model.coder.weights.T + model.coder.bias, 0)
-    B = np.double(np.vstack([model.discriminative, model.residual]))
+    c = np.maximum(np.asarray(X, float) @ model.coder.weights.T + model.coder.bias, 0)
+    B = np.vstack([model.discriminative, model.residual]).astype(float)
     return B, np.repeat([model.lam, 0], counts), np.pad(c, [(0, 0), (0, counts[1])])
 
 
@@ -178,7 +178,9 @@ def test_lasso_matches_scikit_learn(module, count, width, l1):
     # scikit-learn divides the squared error by twice the number of equations.
     rival = Lasso(l1 / (2 * width), fit_intercept=False, tol=1e-12, max_iter=100_000)
     assert_near(
-        codes(module, X, model), rival.fit(np.double(model.atoms).T, np.double(X).T).coef_, 1e-3
+        codes(module, X, model),
+        rival.fit(np.asarray(model.atoms, float).T, np.asarray(X, float).T).coef_,
+        1e-3,
     )
 
 
