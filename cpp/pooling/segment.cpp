@@ -9,8 +9,9 @@ namespace {
 
 Index rows_per_segment(Index count, const Coder& coder) {
   constexpr Index kCachedFloats = 3 << 15, kRowOverhead = 4096, kWorthSplitting = 1 << 20;
-  // Each segment passes over all the blocks, which only enough rows repay.
-  const Index least = std::clamp<Index>(2 * coder.blocks * coder.moments, 24, 256);
+  // Each segment passes over the whole model and its sums, which only enough rows repay.
+  const Index repaying = coder.moments > 0 ? 2 * coder.blocks * coder.moments : coder.blocks / 4;
+  const Index least = std::clamp<Index>(repaying, 24, 256);
   Index segments =
       ceil_div(count, std::clamp<Index>(kCachedFloats / padded(coder.width), least, 1024));
   const Index work = count * (padded(coder.blocks) * coder.width + kRowOverhead);

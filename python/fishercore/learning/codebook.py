@@ -20,7 +20,6 @@ from .training import Statistics, TrainingData
 # Moving a centre past its mean, by a factor under 2, still lowers the objective, and spares
 # iterations in the long drift that follows the start.
 OVERSHOOT = 1.6
-
 _FAR = 1e12  # More than any squared distance between rows of unit RMS length.
 
 
@@ -121,15 +120,13 @@ class Seeds:
             bars = np.zeros_like(draws)
             bars[1:] = self.data.rng.random(bars[1:].shape) * nearest[groups[1:]]
             products = correlate.apply(points[groups.ravel()], 0, self.data.threads)
-            for tried, bar, distances in zip(
-                groups, bars, np.split(products, len(groups)), strict=True
-            ):
+            tables = np.split(products, len(groups))
+            for tried, bar, distances in zip(groups, bars, tables, strict=True):
                 distances += lengths
                 distances += lengths[tried, None]
                 np.minimum(distances, nearest, out=distances)
-                costs = np.where(
-                    nearest[tried] > bar, np.einsum("ij,j->i", distances, repeats), np.inf
-                )
+                costs = np.einsum("ij,j->i", distances, repeats)
+                costs[nearest[tried] <= bar] = np.inf
                 if costs[best := costs.argmin()] < np.inf:
                     chosen.append(tried[best])
                     nearest = distances[best]
