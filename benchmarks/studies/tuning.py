@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from .experiment import Experiment
 from .features import ROWS_AT_224
-from .methods import TUNED_SCFVC, Method, as_in_paper, fv
+from .methods import PAPER, TUNED_SCFVC, Method, as_in_paper, fv
 from .report import Rows
 
 RIDGES = (0.1, 1, 10, 100, 1000)
@@ -30,8 +30,6 @@ def steps(run: Experiment) -> Rows:
     """The pursuit's steps, from the ranges that Liu et al. searched."""
     for k in (10, 20, 30, 40):
         yield "SCFVC", k, run.fold_scores(Method("scfvc", {"k": k}))
-    for k in (10, 20):
-        yield "SCFVC, no intra", k, run.fold_scores(Method("scfvc", {"k": k}, {"intra": False}))
     for k1 in (10, 20, 30):
         yield "HSCFVC", k1, run.fold_scores(as_in_paper("hscfvc", k1=k1))
 
@@ -56,8 +54,8 @@ def leads(run: Experiment) -> Rows:
     }
     for encoder, changes in (("scfvc", shared), ("hscfvc", shared | hybrid)):
         for name, change in changes.items():
-            paper = as_in_paper(encoder, **change.get("fit", {}))
-            method = replace(paper, rows=_one_scale(run), **change | {"fit": paper.fit})
+            method = Method(encoder, rows=_one_scale(run), **change)
+            method = replace(method, fit=PAPER[encoder] | method.fit)
             yield encoder.upper(), name, run.fold_scores(method)
 
 
@@ -66,11 +64,8 @@ def finalists(run: Experiment) -> Rows:
     for k in (20, 10, 5):
         yield "SCFVC", f"k={k}", run.fold_scores(Method("scfvc", {"k": k}))
     for k in (10, 5):
-        yield (
-            "SCFVC",
-            f"k={k}, no intra",
-            run.fold_scores(Method("scfvc", {"k": k}, {"intra": False})),
-        )
+        method = Method("scfvc", {"k": k}, {"intra": False})
+        yield "SCFVC", f"k={k}, no intra", run.fold_scores(method)
     for k1, k2, lam, scale in [
         (20, 10, 0.5, 0.3),
         (10, 5, 2, 0.15),
