@@ -9,20 +9,26 @@ add_library(fishercore STATIC
   mixture/encoders.cpp
   mixture/models.cpp
   mixture/screen.cpp
-  pooling/codes.cpp
-  pooling/encoder.cpp
+  moments/second_order.cpp
+  pipeline/cells.cpp
+  pipeline/codes.cpp
+  pipeline/encoder.cpp
+  pipeline/products.cpp
+  pipeline/projection.cpp
+  pipeline/reading.cpp
+  pipeline/summing.cpp
   pooling/generalized_max.cpp
   pooling/normalise.cpp
-  pooling/projection.cpp
   pooling/segment.cpp
   pooling/sums.cpp
   pursuit/encoders.cpp
   pursuit/lasso.cpp
   pursuit/learning.cpp
   pursuit/models.cpp
-  pursuit/sparse_coder.cpp
+  pursuit/sparse_coding.cpp
   pursuit/supervised.cpp
   runtime/checks.cpp
+  runtime/cores.cpp
   runtime/parallel.cpp
   sift/dense_sift.cpp)
 add_library(fishercore::fishercore ALIAS fishercore)
@@ -33,7 +39,7 @@ target_include_directories(fishercore PUBLIC
 target_link_libraries(fishercore PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 target_compile_definitions(fishercore PRIVATE EIGEN_DONT_PARALLELIZE)
 if(OpenMP_CXX_FOUND)
-  target_link_libraries(fishercore PRIVATE OpenMP::OpenMP_CXX)
+  target_link_libraries(fishercore PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 endif()
 
 if(SKBUILD)
@@ -41,6 +47,7 @@ if(SKBUILD)
   # Link-time optimisation could move code between instruction sets, hence NO_EXTRAS.
   pybind11_add_module(_core NO_EXTRAS
     bindings/encoders.cpp
+    bindings/interpreter.cpp
     bindings/learning.cpp
     bindings/models.cpp
     bindings/module.cpp

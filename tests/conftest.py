@@ -17,3 +17,9 @@ def data(request):
     if folder is None:
         pytest.skip("needs --data DIR")
     return Path(folder)
+
+
+@pytest.fixture
+def eight_cores(monkeypatch):
+    """Lets a call really run as many threads as it asks for, on a smaller machine too."""
+    monkeypatch.setenv("FISHERCORE_CORES", "8")

@@ -98,18 +98,18 @@ def saved(folder, kind, **settings):
 @pytest.mark.parametrize(("kind", "prefix"), [("vit", 1), ("dinov2_with_registers", 5)])
 def test_transformers_give_patch_tokens_only(tmp_path, kind, prefix):
     folder = saved(tmp_path, kind)
-    assert_close(describe(folder), own_output(folder)[prefix:])
+    assert_close(describe(folder, crop=True), own_output(folder)[prefix:])
     assert describe(folder, sizes=(32, 48), keep_aspect=True).shape == (4 * 6 + 6 * 9, 8)
 
 
 def test_a_convolutional_model_gives_its_last_map(tmp_path):
     folder = saved(tmp_path, "resnet", embedding_size=4, hidden_sizes=[8, 12], depths=[1, 1])
-    assert_close(describe(folder), own_output(folder))
+    assert_close(describe(folder, crop=True), own_output(folder))
     assert describe(folder, layer="encoder.stages.0").shape == (64, 8)
 
 
 def test_centres_undo_the_models_own_crop(tmp_path):
-    centers = fc.DeepFeatures(saved(tmp_path, "vit")).centers(RGB)
+    centers = fc.DeepFeatures(saved(tmp_path, "vit"), crop=True).centers(RGB)
     # Resized by 2/3 to 60 x 40, then cropped by 14 and 4 pixels a side.
     expected = [((14 + x) * 1.5, (4 + y) * 1.5) for y in range(4, 32, 8) for x in range(4, 32, 8)]
     assert_allclose(centers + 0.5, expected, atol=0.2)
@@ -164,9 +164,9 @@ def test_a_pipeline_shows_each_image_once_in_batches():
     features = fc.DeepFeatures(module, sizes=32, batch_size=4)
     steps = make_pipeline(features, fc.DescriptorPCA(4), fc.VLAD(2), fc.LinearSVM())
     steps.fit(images, [0, 1] * 3)
-    assert seen == [4, 2]
+    assert sorted(seen) == [2, 4]
     steps.predict(images)
-    assert seen == [4, 2, 4, 2]
+    assert sorted(seen) == [2, 2, 4, 4]
 
 
 def test_copies_give_the_same_sets(vgg, tmp_path):
@@ -226,7 +226,7 @@ def download(request):
     ("name", "shape"), [("microsoft/resnet-50", (49, 2048)), ("facebook/dinov2-small", (256, 384))]
 )
 def test_published_models(download, tmp_path, name, shape):
-    features = fc.DeepFeatures(name).fit()
+    features = fc.DeepFeatures(name, crop=True, precision="float32").fit()
     (found,) = features.transform([RGB])
     assert found.shape == shape
     assert_close(found, own_output(name)[-shape[0] :])
@@ -240,7 +240,7 @@ def test_published_vgg(download):
 
     name = "timm/vgg16.tv_in1k"
     weights = safetensors.load_file(hf_hub_download(name, "model.safetensors"))
-    maps, found = vgg_maps(weights, standardised((224, 224))), describe(name)
+    maps, found = vgg_maps(weights, standardised((224, 224))), describe(name, precision="float32")
     assert found.shape == (980, 512)
     assert_close(found[:196], rows(maps))
-    assert_close(describe(name, layer="fc6", sizes=224)[0], fc6(weights, maps))
+    assert_close(describe(name, layer="fc6", sizes=224, precision="float32")[0], fc6(weights, maps))

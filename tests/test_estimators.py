@@ -6,6 +6,7 @@ from multiprocessing import get_context
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
@@ -30,6 +31,8 @@ SMALL = {
     },
     "supc": {"n_codes": 12, "n_steps": 10},
     "mean": {},
+    "cov": {"n_components": 5},
+    "llc": {"n_centers": 24, "top_k": 3},
 }
 FUNCTIONS = {
     "fv": (fc.fit_gmm, fc.fisher_encode),
@@ -38,6 +41,8 @@ FUNCTIONS = {
     "bow": (fc.fit_codebook, fc.bow_encode),
     "scfvc": (fc.fit_dictionary, fc.scfvc_encode),
     "hscfvc": (fc.fit_hybrid_dictionary, fc.hscfvc_encode),
+    "cov": (fc.fit_subspace, fc.second_order_encode),
+    "llc": (fc.fit_codebook, fc.llc_encode),
     "supc": (fc.fit_supervised_coder, fc.supc_encode),
 }
 
@@ -72,11 +77,10 @@ def test_an_estimator_gives_what_its_functions_give(name):
 @pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "sfv"])
 def test_every_option_of_the_functions_is_a_parameter_with_the_same_default(name):
     parameters = ENCODERS[name]().get_params()
+    assert all(f"\n{option} : " in ENCODERS[name]().__doc__ for option in parameters)
     for function in FUNCTIONS[name]:
         for option, declared in inspect.signature(function).parameters.items():
-            if option == "ridge":
-                assert parameters[option] == fc.encoders.DEFAULT_RIDGE
-            elif declared.default is not declared.empty and option not in ("weights", "out"):
+            if declared.default is not declared.empty and option not in ("weights", "out", "mask"):
                 assert parameters[option] == declared.default
 
 
@@ -198,3 +202,143 @@ def test_projected_sets_reach_other_processes():
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         pipeline.set_params(fishervector__executor=pool)
         np.testing.assert_array_equal(clone(pipeline).fit_transform(sets), expected)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        fc.FisherVector(parts="mean"),
+        fc.BagOfWords(beta=-1),
+        fc.HSCFVC(coder_options={"steps": 1}),
+        fc.SpatialPyramid(fc.SCFVC(power=0)),
+        fc.SetClassifier(["sift"]),
+    ],
+)
+def test_a_bad_option_is_found_before_any_set_is_read(step):
+    with pytest.raises(fc.InputError):
+        step.fit(fc.LazySets(range(4), lambda i: pytest.fail("read")), [0, 1, 0, 1])
+
+
+def test_sizes_follow_the_sets_unless_they_are_pooled_or_given():
+    sets = np.random.default_rng(0).normal(size=(16, 400, 32))
+    few, pooled, given = (
+        fc.fit_dictionary(sets),
+        fc.fit_dictionary(np.vstack(sets)),
+        fc.fit_dictionary(sets, 8),
+    )
+    assert [(len(model.atoms), model.k) for model in (few, pooled, given)] == [
+        (8, 2),
+        (200, 10),
+        (8, 10),
+    ]
+    assert len(fc.FisherVector().fit(sets).model_.means) == 5
+    assert len(fc.VLAD(init=fc.Codebook(sets[0, :9])).fit(sets).model_.centers) == 9
+    flat = np.repeat(sets[:, :2], 200, axis=1)  # 32 distinct rows
+    assert len(fc.BagOfWords().fit(flat).model_.centers) == 2
+
+
+@pytest.mark.parametrize("form", [np.array, list, iter, lambda sets: fc.LazySets(sets, np.array)])
+@pytest.mark.parametrize("limit", ["auto", None])
+def test_masked_rows_are_not_learned(form, limit):
+    sets, _ = ragged()
+    padded = [np.pad(x, [(0, 200 - len(x)), (0, 0)]) for x in sets]
+    mask = np.arange(200) < np.array([len(x) for x in sets])[:, None]
+    expected = fc.fit_gmm(sets, 3, max_descriptors=limit)
+    assert fc.fit_gmm(form(padded), 3, mask=mask, max_descriptors=limit) == expected
+    vectors = fc.FisherVector(3, max_descriptors=limit).fit_transform(form(padded), mask=mask)
+    np.testing.assert_allclose(vectors, fc.fisher_encode(sets, expected), atol=1e-4)
+
+
+def test_no_fit_ends_with_a_model_that_gives_only_zeros():
+    sets = np.eye(6)[np.random.default_rng(0).integers(0, 6, (8, 30))]
+    for step in (
+        fc.VLAD(6),
+        fc.SCFVC(6, k=1),
+        fc.HSCFVC(3, 12, l1_discriminative=0.1, n_steps=5, coder_options={"n_steps": 5}),
+    ):
+        with pytest.raises(fc.InputError, match="residual"):
+            step.fit(
+                sets
+                + 0.1 * np.random.default_rng(0).random(sets.shape) * isinstance(step, fc.HSCFVC),
+                [0, 1] * 4,
+            )
+
+
+@pytest.mark.parametrize("wild", [2**31, -9999, 1e12])
+@pytest.mark.parametrize("columns", [slice(None), 3])
+def test_one_wild_row_does_not_flatten_a_mixture(wild, columns):
+    rows = np.random.default_rng(0).normal(size=(20_000, 8))
+    clean = np.median(fc.fit_gmm(rows, 8, max_iter=5).variances)
+    rows[7, columns] = wild
+    assert np.median(fc.fit_gmm(rows, 8, max_iter=5).variances) < 2 * clean
+
+
+def test_whitening_keeps_small_integers():
+    X = np.random.default_rng(0).integers(200, 202, (500, 8)).astype(np.uint8)
+    np.testing.assert_allclose(
+        fc.DescriptorPCA(whiten=True).fit_transform(X).std(axis=0), 1, atol=0.01
+    )
+
+
+def test_pandas_goes_by_position_and_comes_out_on_request():
+    pd = pytest.importorskip("pandas")
+    sets, y = ragged()
+    column = pd.Series(sets).sample(frac=1, random_state=0)
+    expected = fc.MeanPooling().fit_transform(column.tolist())
+    for form in column, column.to_frame(), fc.CachedSets(column):
+        np.testing.assert_array_equal(fc.MeanPooling().fit_transform(form), expected)
+    table = fc.MeanPooling().set_output(transform="pandas").fit_transform(column)
+    assert (table.index.tolist(), table.columns[1]) == (column.index.tolist(), "meanpooling1")
+    pipeline = make_pipeline(fc.DescriptorPCA(4), fc.VLAD(2), fc.VectorPCA(3), fc.LinearSVM())
+    assert pipeline.set_output(transform="pandas").fit(sets, y)[:-1].transform(sets).shape == (
+        24,
+        3,
+    )
+
+
+def test_weights_are_routed():
+    sets, y = ragged()
+    weights, heavy = [np.arange(len(x)) < 20 for x in sets], np.arange(24.0)
+    with config_context(enable_metadata_routing=True):
+        encoder = fc.VLAD(2).set_transform_request(weights=True)
+        routed = make_pipeline(encoder, fc.LinearSVM().set_fit_request(sample_weight=True))
+        routed.fit(sets, y, weights=weights, sample_weight=heavy)
+    vectors = fc.VLAD(2).fit_transform([x[:20] for x in sets])
+    np.testing.assert_allclose(
+        routed[-1].coef_, fc.LinearSVM().fit(vectors, y, heavy).coef_, atol=1e-2
+    )
+
+
+def test_cross_validation_leaves_lazy_sets_lazy():
+    sets, y = ragged()
+    seen = []
+
+    class Watched(fc.MeanPooling):
+        def fit(self, X, y=None, mask=None):
+            seen.append(type(X))
+            return super().fit(X)
+
+    cross_val_score(make_pipeline(Watched(), fc.LinearSVM()), fc.LazySets(sets, np.array), y, cv=2)
+    assert seen == [fc.LazySets] * 2
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        fc.SpatialPyramid(fc.BagOfWords(4), (2,)),
+        make_pipeline(fc.AppendPositions(), fc.BagOfWords(8)),
+    ],
+)
+def test_positions_tell_apart_sets_with_the_same_rows(step):
+    rng, y = np.random.default_rng(0), np.arange(20) % 2
+    xy = rng.random((20, 80, 2))
+    sets = [
+        fc.DescriptorSet(rng.normal(0, 0.1, (80, 3)) + (p[:, [c]] > 0.5), positions=p)
+        for p, c in zip(xy, y, strict=True)
+    ]
+    assert (
+        cross_val_score(
+            make_pipeline(step, fc.LinearSVM()), sets, y, cv=2, error_score="raise"
+        ).mean()
+        == 1
+    )

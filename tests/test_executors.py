@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal
 from toy_models import fisher, make_gmm, random_set, refilled
 
 import fishercore as fc
-from fishercore import _executor
+from fishercore._running import pools
+from fishercore.sets import map_sets
 
 SETS = [random_set(seed) for seed in range(60)]
 LAZY = fc.LazySets(range(60), random_set)
@@ -25,7 +26,7 @@ class Remote(Executor):
     def submit(self, task):
         message = pickle.dumps(task)
         self.sizes.append(len(message))
-        self._patch.setattr(_executor, "_jobs", self._memories[len(self.sizes) % 3])
+        self._patch.setattr(pools, "_jobs", self._memories[len(self.sizes) % 3])
         future = Future()
         future.set_result(pickle.loads(message)())
         return future
@@ -101,9 +102,7 @@ def test_the_work_in_flight_is_bounded(local):
     loaded = []
     sets = fc.LazySets(range(3000), loaded.append)
     with ThreadPoolExecutor(2) as pool:
-        results = _executor.map_sets(
-            lambda i, *_: i, sets, executor=None if local else pool, n_threads=2
-        )
+        results = map_sets(lambda i, *_: i, sets, executor=None if local else pool, n_threads=2)
         assert max(len(loaded) - i for i in results) <= 200
     assert len(loaded) == 3000
 

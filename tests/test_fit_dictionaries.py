@@ -10,8 +10,10 @@ from scipy.special import logsumexp
 from sklearn.svm import LinearSVC
 
 import fishercore as fc
+from fishercore._options import checked
 from fishercore.learning import coder as coder_module
 from fishercore.learning.training import TrainingData
+from fishercore.sets.sampling import SAMPLING
 
 fit_coder = partial(fc.fit_supervised_coder, n_codes=8, n_steps=150)
 fit_hybrid = partial(
@@ -81,7 +83,7 @@ def test_default_steps_leave_a_residual(width, k, k1, k2):
 
 def test_steps_that_leave_no_residual_are_refused():
     with pytest.raises(ValueError, match="residual"):
-        fc.fit_dictionary(SETS[..., :8], k=20)
+        fc.fit_dictionary(SETS[..., :8], 200, k=20)
     with pytest.raises(ValueError, match="residual"):
         fit_hybrid(SETS[..., :8], LABELS, n_residual=100, k1=20, k2=80)
 
@@ -93,7 +95,7 @@ def test_a_penalty_that_leaves_no_code_is_refused():
 
 @pytest.mark.parametrize("targets", [LABELS, np.eye(3, dtype=bool)[LABELS]])
 def test_the_coder_gradient_matches_finite_differences(targets):
-    data = TrainingData(SETS * 7 + 3, "auto", 0, False, 1, None, model_size=5)
+    data = TrainingData(SETS * 7 + 3, **checked(SAMPLING, {}), model_size=5)
     network = coder_module._Network(data, 5, targets)
     for parameter in network.parameters:
         parameter += data.rng.normal(0, 0.1, parameter.shape)

@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import fishercore as fc
-from fishercore.lazy import LazySets
+from fishercore import LazySets
 
 LABELS = np.arange(12) % 3
 FITS = {
@@ -56,11 +56,11 @@ def make_sets():
 
 
 @pytest.mark.parametrize("limit", ["auto", 1000, None])
-def test_the_same_bits_at_any_thread_count_and_from_any_container(fit, limit):
+def test_the_same_bits_at_any_thread_count_and_from_any_container(fit, limit, eight_cores):
     with threadpool_limits(1):
         expected = fit(make_sets(), max_descriptors=limit)
     for sets in make_sets(), iter(make_sets()), LazySets(range(len(LABELS)), make_set):
-        assert fit(sets, max_descriptors=limit, n_threads=2) == expected
+        assert fit(sets, max_descriptors=limit, n_threads=3) == expected
 
 
 @pytest.mark.parametrize("limit", [1000, None])

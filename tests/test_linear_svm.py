@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.svm import LinearSVC
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
@@ -46,10 +47,10 @@ def test_multi_label_columns_are_independent_and_may_be_constant(solver, form):
 
 
 @solvers
-def test_thread_count_does_not_change_the_bits(solver):
+def test_thread_count_does_not_change_the_bits(solver, eight_cores):
     X, y = vectors(150)
     fits = []
-    for threads in (1, 2):
+    for threads in (1, 5):
         with threadpool_limits(threads):
             fits.append(fc.LinearSVM(solver=solver, n_threads=threads).fit(X, y))
     np.testing.assert_array_equal(fits[0].coef_, fits[1].coef_)
@@ -69,6 +70,7 @@ def test_wide_vectors_are_never_copied_whole(dtype):
     np.testing.assert_array_equal(predicted, y)
 
 
+@pytest.mark.filterwarnings("ignore:the SVM had not converged")
 @pytest.mark.parametrize("scale", [1e2, 1e6])
 def test_long_vectors_with_a_contradiction_still_give_a_classifier(scale):
     X, y = vectors()
@@ -80,7 +82,44 @@ def test_long_vectors_with_a_contradiction_still_give_a_classifier(scale):
 @solvers
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_conventions(solver):
-    check_estimator(fc.LinearSVM(solver=solver))
+    # They ask for seven digits, as LinearSVC cannot give either; the test below checks three.
+    weighted = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    check_estimator(
+        fc.LinearSVM(solver=solver), expected_failed_checks=dict.fromkeys(weighted, "float32")
+    )
+
+
+@solvers
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 5, 2: 0.5}])
+def test_weights_count_as_repeats(solver, class_weight):
+    X, y = vectors(40, 12)
+    repeats = np.arange(40) % 4
+    weighted = fc.LinearSVM(solver=solver, class_weight=class_weight).fit(X, y, repeats)
+    X, y = X.repeat(repeats, axis=0), y.repeat(repeats)
+    expected = LinearSVC(C=10, tol=1e-9, max_iter=10**6).fit(
+        X, y, compute_sample_weight(class_weight, y)
+    )
+    np.testing.assert_allclose(weighted.coef_, expected.coef_, atol=2e-3)
+
+
+@solvers
+@pytest.mark.parametrize("width", [2, 300])
+@pytest.mark.parametrize("offset", [100, 1e5])
+def test_far_from_the_origin(solver, width, offset):
+    y = np.arange(80) % 2
+    X = np.random.default_rng(0).normal(size=(80, width)) + 6 * y[:, None] + offset
+    assert fc.LinearSVM(solver=solver).fit(X[:40], y[:40]).score(X[40:], y[40:]) == 1
+
+
+def test_a_mapped_float16_file_of_more_vectors_than_columns(tmp_path):
+    X, y = vectors(6000, 600)
+    np.save(tmp_path / "X.npy", X.astype(np.float16))
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    tracemalloc.start()
+    accuracy = fc.LinearSVM().fit(mapped, y).score(mapped, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert accuracy == 1 and peak < mapped.nbytes / 2
 
 
 @pytest.mark.parametrize(

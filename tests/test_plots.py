@@ -26,6 +26,8 @@ def render():
         fc.HSCFVC(3, 3, n_steps=5, coder_options={"n_steps": 5}, residual_weight=0.5),
         fc.SupC(6, n_steps=5),
         fc.MeanPooling(),
+        fc.SecondOrder(4),
+        fc.LLC(8),
     ],
     ids=lambda encoder: type(encoder).__name__,
 )
@@ -90,3 +92,23 @@ def test_without_matplotlib_the_error_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
     with pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
         plots.plot_confusion_matrix([0, 1], [0, 1])
+
+
+def test_heat_maps_share_a_scale_and_work_from_a_slides_coordinates(render):
+    rng, xy = np.random.default_rng(0), 256 * np.indices((12, 12)).reshape(2, -1).T + 5000
+
+    def slide(scratched):
+        rows = rng.normal(1, 1, (144, 8))
+        rows[(xy < 5600).all(axis=1), 0] += 12 * scratched
+        return fc.DescriptorSet(rows, positions=xy)
+
+    y = np.arange(40) < 8
+    model = fc.SetClassifier().fit([slide(each) for each in y], y)
+    good, bad = (render(plots.plot_heat_map(model, slide(each))).images[1] for each in (0, 1))
+    assert good.get_clim() == bad.get_clim() and good.axes.get_title() == "Evidence for True"
+    limit, peak = good.get_clim()[1], np.unravel_index(bad.get_array().argmax(), (512, 512))
+    assert good.get_array().max() < limit / 2 and bad.get_array().max() > limit and max(peak) < 140
+
+
+def test_a_notebook_can_show_a_figure_without_pyplot(render):
+    assert plots.plot_confusion_matrix([0, 1], [0, 1])._repr_png_().startswith(b"\x89PNG")

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import fishercore as fc
-from fishercore.lazy import LazySets
-from fishercore.learning import sampling
-from fishercore.learning.sampling import draw_sample
+from fishercore import LazySets
+from fishercore.sets import sampling
+from fishercore.sets.sampling import draw_sample
 
 
 def numbered(index, size=50):

@@ -52,8 +52,27 @@ def test_round_trip_is_exact(kind, examples, path):
     np.testing.assert_array_equal(*(WRITER["output"](x, inputs) for x in (loaded, objects[kind])))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
+def test_every_kind_is_stored_in_the_current_format():
+    assert {file.stem for file in SAVED.glob(f"format{storage.FORMAT_VERSION}/*.npz")} >= {*KINDS}
+
+
+def test_format_1_keeps_its_crop_its_precision_and_its_first_page():
+    features = fc.load(SAVED / "format1/DeepFeatures.npz")
+    assert (features.crop, features.precision, features.page) == (True, "float32", 0)
+    assert fc.load(SAVED / "format1/Pipeline.npz")[0].page == 0
+    assert fc.load(SAVED / "format1/HSCFVC.npz").focus == 0
+
+
+@pytest.mark.parametrize("seed", [np.random.default_rng(0), np.random.RandomState(0)])
+def test_a_generator_and_weights_by_number_can_be_saved(seed, path):
+    fc.save(make_pipeline(fc.VLAD(random_state=seed), fc.LinearSVM(class_weight={0: 2})), path)
+    assert (fc.load(path)[0].random_state, fc.load(path)[1].class_weight) == (None, {0: 2})
+
+
+@pytest.mark.parametrize(
+    ("version", "kind"),
+    [(file.parent.name[6:], file.stem) for file in sorted(SAVED.glob("format*/[A-Z]*.npz"))],
+)
 def test_stored_files_keep_their_meaning(version, kind):
     folder = SAVED / f"format{version}"
     with np.load(folder / "expected.npz") as expected:
@@ -168,7 +187,6 @@ def test_an_interrupted_save_leaves_the_old_file(failure, path, monkeypatch):
         (make_pipeline(fc.VLAD(), StandardScaler()), "StandardScaler"),
         (type("VLAD", (fc.VLAD,), {})(), "VLAD"),
         (fc.DeepFeatures(object()), r"DeepFeatures\.model"),
-        (fc.VLAD(random_state=np.random.default_rng(0)), r"VLAD\.random_state"),
         (np.eye(2), "ndarray"),
     ],
 )

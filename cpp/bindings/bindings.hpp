@@ -33,19 +33,29 @@ const T* if_given(const std::optional<T>& value) {
 /// blocks back at once, as in Dask's workers, fresh pages for every image would halve the speed.
 Floats recycled_array(Index rows, Index columns);
 
-/// An execution that Ctrl-C interrupts.
-Execution interruptible(int threads);
+/// Lets go of the GIL while it lives.
+class WithoutGil {
+ public:
+  WithoutGil();
+  ~WithoutGil();
+  /// An execution that Ctrl-C interrupts.
+  Execution execution(int threads);
 
+ private:
+  PyThreadState* state_;
+};
+
+/// Returns call(execution), made without the GIL.
 template <class Call>
-auto without_gil(const Call& call) {
-  const py::gil_scoped_release release;
-  return call();
+auto without_gil(int threads, const Call& call) {
+  WithoutGil released;
+  return call(released.execution(threads));
 }
 
-py::tuple to_python(Statistics statistics);
 py::tuple to_python(SparseCodes codes);
-Statistics statistics_from(const py::tuple& tuple);
 
+/// Makes the library's exceptions arrive as those of fishercore.errors.
+void translate_errors();
 void bind_models(py::module_& module);
 void bind_encoders(py::module_& module);
 void bind_learning(py::module_& module);

@@ -8,7 +8,8 @@ template <class Model>
 auto sparse_call(SparseCodes (*call)(const Model&, const Descriptors&, const Execution&)) {
   return [call](const Model& model, const py::array& array, int threads) {
     const Descriptors set = set_view(array, 0);
-    return to_python(without_gil([&] { return call(model, set, interruptible(threads)); }));
+    return to_python(
+        without_gil(threads, [&](const Execution& on) { return call(model, set, on); }));
   };
 }
 
@@ -32,22 +33,28 @@ void bind_constructors(py::module_& module) {
            }),
            "weights"_a, "bias"_a);
   py::class_<HybridDictionary>(module, "HybridDictionary")
-      .def(
-          py::init([](const Floats& discriminative, const Floats& residual,
-                      const SupervisedCoder& coder, int k1, int k2, double lam,
-                      double residual_weight, double l1_discriminative, double l1_residual) {
-            return HybridDictionary(matrix_view(discriminative), matrix_view(residual), coder,
-                                    {k1, k2, lam, residual_weight, l1_discriminative, l1_residual});
-          }),
-          "discriminative"_a, "residual"_a, "coder"_a, "k1"_a, "k2"_a, "lam"_a, "residual_weight"_a,
-          "l1_discriminative"_a, "l1_residual"_a);
+      .def(py::init([](const Floats& discriminative, const Floats& residual,
+                       const SupervisedCoder& coder, int k1, int k2, double lam,
+                       double residual_weight, double l1_discriminative, double l1_residual,
+                       double focus) {
+             return HybridDictionary(
+                 matrix_view(discriminative), matrix_view(residual), coder,
+                 {k1, k2, lam, residual_weight, l1_discriminative, l1_residual, focus});
+           }),
+           "discriminative"_a, "residual"_a, "coder"_a, "k1"_a, "k2"_a, "lam"_a,
+           "residual_weight"_a, "l1_discriminative"_a, "l1_residual"_a, "focus"_a);
+  py::class_<Subspace>(module, "Subspace")
+      .def(py::init([](const Floats& axes, const Floats& origin) {
+             return Subspace(matrix_view(axes), matrix_view(origin));
+           }),
+           "axes"_a, "origin"_a);
 }
 
-/// A new array of `columns` numbers for each descriptor, filled by fill(out).
+/// A new array of `columns` numbers for each descriptor, filled by fill(out, execution).
 template <class Fill>
-Floats table_for(const Descriptors& set, Index columns, const Fill& fill) {
+Floats table_for(const Descriptors& set, Index columns, int threads, const Fill& fill) {
   Floats table = recycled_array(set.count, columns);
-  without_gil([&, out = table.mutable_data()] { fill(out); });
+  without_gil(threads, [&, out = table.mutable_data()](const Execution& on) { fill(out, on); });
   return table;
 }
 
@@ -59,16 +66,16 @@ void bind_models(py::module_& module) {
       "posteriors",
       [](const Gmm& gmm, const py::array& array, int threads) {
         const Descriptors set = set_view(array, 0);
-        return table_for(set, gmm.components(),
-                         [&](float* out) { posteriors(gmm, set, out, interruptible(threads)); });
+        return table_for(set, gmm.components(), threads,
+                         [&](float* out, const Execution& on) { posteriors(gmm, set, out, on); });
       },
       "gmm"_a, "descriptors"_a, "threads"_a);
   module.def(
       "top_posteriors",
       [](const Gmm& gmm, const py::array& array, Index top_k, int threads) {
         const Descriptors set = set_view(array, 0);
-        return to_python(
-            without_gil([&] { return top_posteriors(gmm, set, top_k, interruptible(threads)); }));
+        return to_python(without_gil(
+            threads, [&](const Execution& on) { return top_posteriors(gmm, set, top_k, on); }));
       },
       "gmm"_a, "descriptors"_a, "top_k"_a, "threads"_a);
   module.def("nearest_centers", sparse_call<Codebook>(nearest_centers), "codebook"_a,
@@ -87,8 +94,8 @@ void bind_models(py::module_& module) {
           "apply",
           [](const Projection& projection, const py::array& array, Index number, int threads) {
             const Descriptors set = set_view(array, number);
-            return table_for(set, projection.size(), [&](float* out) {
-              projection.apply(set, out, interruptible(threads));
+            return table_for(set, projection.size(), threads, [&](float* out, const Execution& on) {
+              projection.apply(set, out, on);
             });
           },
           "descriptors"_a, "number"_a, "threads"_a);

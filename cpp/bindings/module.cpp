@@ -18,7 +18,8 @@ void bind_sift(py::module_& module) {
         const Index count =
             sift_patches(pixels.rows, settings) * sift_patches(pixels.columns, settings);
         float* descriptors = output_view(out, count * kSiftWidth);
-        without_gil([&] { dense_sift(pixels, settings, descriptors, interruptible(threads)); });
+        without_gil(threads,
+                    [&](const Execution& on) { dense_sift(pixels, settings, descriptors, on); });
       },
       "image"_a, "step"_a, "bin_size"_a, "root"_a, "out"_a.noconvert(), "threads"_a);
 }
@@ -32,9 +33,10 @@ PYBIND11_MODULE(_core, module) {
   module.def("available_isas", available_isas);
   module.def("active_isa", active_isa);
   module.def("recycled_array", recycled_array, "rows"_a, "columns"_a);
+  translate_errors();
   bind_models(module);
-  bind_encoders(module);
   bind_learning(module);
+  bind_encoders(module);
   bind_sift(module);
 }
 

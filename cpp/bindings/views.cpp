@@ -1,6 +1,4 @@
 // Between NumPy arrays and the library's views and results.
-#include <chrono>
-
 #include "bindings/bindings.hpp"
 #include "runtime/checks.hpp"
 #include "runtime/memory.hpp"
@@ -20,12 +18,12 @@ Element element_of(const py::dtype& dtype) {
 
 /// An array that takes over the vector's memory.
 template <class T>
-py::array_t<T> adopt(std::vector<T>&& values, std::vector<Index> shape = {}) {
+py::array_t<T> adopt(std::vector<T>&& values) {
   auto owned = std::make_unique<std::vector<T>>(std::move(values));
-  if (shape.empty()) shape = {static_cast<Index>(owned->size())};
+  const auto size = static_cast<Index>(owned->size());
   const py::capsule owner(owned.get(),
                           [](void* held) { delete static_cast<std::vector<T>*>(held); });
-  return py::array_t<T>(shape, owned.release()->data(), owner);
+  return py::array_t<T>(size, owned.release()->data(), owner);
 }
 
 }  // namespace
@@ -40,7 +38,7 @@ Descriptors set_view(const py::array& array, Index number, const Indices* pick,
                      const Doubles* weights) {
   if (array.ndim() != 2 ||
       (array.size() > 0 && array.shape(1) > 1 && array.strides(1) != array.itemsize())) {
-    refuse("set ", number, " must be a 2-D array with contiguous rows");
+    refuse_set(number, "must be a 2-D array with contiguous rows");
   }
   Descriptors set{array.data(), array.shape(0), array.shape(1), array.strides(0),
                   element_of(array.dtype())};
@@ -53,8 +51,8 @@ Descriptors set_view(const py::array& array, Index number, const Indices* pick,
   }
   if (weights) {
     if (weights->ndim() != 1 || weights->size() != set.count) {
-      refuse("set ", number, " needs a 1-D array of ", set.count,
-             " weights, one for each descriptor, not ", weights->size());
+      refuse_set(number, "needs a 1-D array of ", set.count,
+                 " weights, one for each descriptor, not ", weights->size());
     }
     set.weights = weights->data();
   }
@@ -90,38 +88,9 @@ Floats recycled_array(Index rows, Index columns) {
   return Floats({rows, columns}, buffer.release()->data(), owner);
 }
 
-Execution interruptible(int threads) {
-  // Taking the GIL can mean a wait, so it happens a few times a second and no more.
-  using Clock = std::chrono::steady_clock;
-  constexpr std::chrono::milliseconds kInterval(100);
-  return {threads, [next = Clock::now() + kInterval, kInterval]() mutable {
-            if (Clock::now() < next) return;
-            const py::gil_scoped_acquire acquire;
-            if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-            next = Clock::now() + kInterval;
-          }};
-}
-
-py::tuple to_python(Statistics statistics) {
-  const auto blocks = static_cast<Index>(statistics.mass.size());
-  const Index width = static_cast<Index>(statistics.terms.size()) / blocks;
-  return py::make_tuple(statistics.count, statistics.weight, statistics.objective,
-                        adopt(std::move(statistics.mass)),
-                        adopt(std::move(statistics.terms), {blocks, width}));
-}
-
 py::tuple to_python(SparseCodes codes) {
   return py::make_tuple(adopt(std::move(codes.values)), adopt(std::move(codes.indices)),
                         adopt(std::move(codes.starts)));
-}
-
-Statistics statistics_from(const py::tuple& tuple) {
-  const auto values = [&](int position) {
-    const auto array = tuple[position].cast<Doubles>();
-    return std::vector<double>(array.data(), array.data() + array.size());
-  };
-  return {tuple[0].cast<double>(), tuple[1].cast<double>(), tuple[2].cast<double>(), values(3),
-          values(4)};
 }
 
 }  // namespace fishercore::bindings

@@ -15,7 +15,7 @@ function(fishercore_compile_options target)
   if(FISHERCORE_SANITIZE)
     # Instrumented code takes minutes longer to compile at a higher level.
     target_compile_options(${target} PRIVATE
-      -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+      -O1 -UNDEBUG -fsanitize=address,undefined -fno-sanitize-recover=all)
     target_link_options(${target} PUBLIC -fsanitize=address,undefined)
   endif()
 endfunction()

@@ -1,5 +1,7 @@
 #include "kernels/packed_matrix.hpp"
 
+#include <cassert>
+
 namespace fishercore {
 
 PaddedMatrix::PaddedMatrix(Index count, Index width)
@@ -17,6 +19,12 @@ PackedMatrix::PackedMatrix(ConstRows matrix, Index depth, kernels::Arithmetic ar
   kernels::active().pack(matrix, depth, columns(), panels_.data());
 }
 
+void PackedMatrix::assign_transposed(Rows matrix) {
+  depth_ = matrix.count;
+  bias_.assign(matrix.width, 0.0f);
+  kernels::active().pack_transposed(read_only(matrix), resized(panels_, depth_ * matrix.width));
+}
+
 Index PackedMatrix::tile_rows() const {
   // A matrix that overflows the second-level cache is fetched again for every tile.
   constexpr std::size_t kCachedFloats = 1 << 17;
@@ -24,6 +32,7 @@ Index PackedMatrix::tile_rows() const {
 }
 
 void PackedMatrix::multiply(Rows rows, Rows out) const {
+  assert(rows.width >= depth_ && out.width >= columns() && out.count >= rows.count);
   struct Indices : Buffer<std::int32_t> {};
   const Scratch<Indices> indices;
   indices->resize(kernels::kMaxTile * kernels::kDepthBlock + kernels::kOverrun);

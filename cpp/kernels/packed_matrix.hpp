@@ -36,7 +36,7 @@ inline ConstRows read_only(Rows rows) { return {rows.data, rows.count, rows.widt
 /// Unset rows in `buffer`. A vector may be loaded from anywhere in them.
 inline Rows rows_in(Buffer<float>& buffer, Index count, Index width) {
   const Index stride = stride_for(width);
-  return {room(buffer, count * stride + kernels::kPad), count, padded(width), stride};
+  return {resized(buffer, count * stride + kernels::kPad), count, padded(width), stride};
 }
 
 /// Padded rows that start as zeros.
@@ -63,6 +63,9 @@ class PackedMatrix {
   PackedMatrix() = default;
   /// Takes `depth` columns of `matrix`. The bias starts as zeros.
   PackedMatrix(ConstRows matrix, Index depth, kernels::Arithmetic arithmetic = {});
+
+  /// Becomes x -> x matrix, in the memory that it has. The bias becomes zeros.
+  void assign_transposed(Rows matrix);
 
   Index columns() const { return static_cast<Index>(bias_.size()); }  ///< Padded.
   Buffer<float>& bias() { return bias_; }

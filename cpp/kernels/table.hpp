@@ -139,47 +139,68 @@ struct Table {
   const char* name;
   Index lanes;
 
-  // rows.hpp
+  // rows.hpp. Arrays have one number for each row, unless a size is given.
   void (*read_rows)(const Descriptors& set, Index first, Rows out, float* squared_lengths);
   void (*squared_lengths)(Rows rows, float* out);
+  /// origin: rows.width.
   void (*center_rows)(Rows rows, const float* origin);
+  /// starts: rows.count + 1, into `codes`.
   void (*subtract_rows)(Rows rows, const Code* codes, const std::int32_t* starts, ConstRows atoms);
 
   // product.hpp
+  /// out: depth * columns.
   void (*pack)(ConstRows matrix, Index depth, Index columns, float* out);
+  /// out: matrix.count * matrix.width.
+  void (*pack_transposed)(ConstRows matrix, float* out);
+  /// At most kMaxTile rows. indices: scratch of rows.count * kDepthBlock + kOverrun.
   void (*multiply)(Rows rows, const Panels& panels, Rows out, std::int32_t* indices);
 
   // pursuit.hpp
   void (*guide_slopes)(Rows products, const Guide& guide, Rows slopes, float* squared_codes);
+  /// codes: slopes.count * codes_per_row.
   void (*pursue)(const Pursuit& pursuit, Rows slopes, const float* least_gains, Index first_row,
                  Code* codes, Index codes_per_row);
+  /// below, above, code: gram.width.
   bool (*descend)(ConstRows gram, int steps, float least_gain, float* below, float* above,
                   float* code);
+  /// weights may be null. sums: products.width.
   void (*sum_rectified)(Rows products, const float* weights, float* sums);
+  /// values: width, which is padded. out: width + kOverrun.
   Index (*list_positive)(const float* values, Index width, std::int32_t* out);
 
-  // screen.hpp
+  // screen.hpp, for at most kMaxTile rows
   void (*round_rows)(Rows rows, const Rounding& rounding, Rows pairs, float* squared_lengths,
                      float* steps);
+  /// scratch: scores.count * scores.width.
   void (*bound_scores)(Rows scores, const Steps& steps, const Selection& selection, float* scratch,
-                       float* leasts);
+                       float* cutoffs);
+  /// candidates: scores.count * scores.width + kOverrun. starts: scores.count + 1.
   void (*list_candidates)(Rows scores, Index first_row, const float* thresholds,
                           std::int32_t* candidates, std::int32_t* starts);
   void (*add_tails)(Rows scores, const float* thresholds, const float* bests, float* totals);
 
-  // mixture.hpp
+  // mixture.hpp, for at most kMaxTile rows
+  /// candidates, exact: count + kOverrun.
   void (*rescore)(Rows rows, const Components& components, const std::int32_t* candidates,
                   Index count, float* exact);
+  /// starts: rows + 1, into `exact` and `shares`.
   void (*share_out)(const float* exact, const std::int32_t* starts, Index rows,
-                    const Selection& selection, float* shares, float* bests, float* leasts,
+                    const Selection& selection, float* shares, float* bests, float* cutoffs,
                     float* totals);
+  /// shares: a row for each of at most kFewComponents.
   void (*share_among_few)(Rows rows, const Components& components, const Selection& selection,
                           float least_share, Rows shares, float* bests, float* totals);
+  /// x: centers.width. out: count * (count + 1) / 2.
+  void (*local_products)(const float* x, ConstRows centers, const std::int32_t* chosen, Index count,
+                         float* out);
 
   // pooling.hpp
+  /// started: groups.count. blocks: for each group, one or two terms of rows.width.
   void (*accumulate)(Rows rows, const Groups& groups, const Terms& terms,
                      const std::uint8_t* started, float* blocks);
+  /// count is padded.
   void (*add)(const float* values, Index count, float* sums);
+  /// Reads up to a vector past `count`, and writes none past it.
   float (*signed_power)(const float* values, Index count, float power, float* out);
   void (*scale)(float* values, Index count, float factor);
 

@@ -8,16 +8,14 @@
 
 #include <cmath>
 
-#include "pooling/sums.hpp"
-
 namespace fishercore {
 
 using kernels::kMaxTile;
 
-struct MixtureCoder::Tile : Screen::Bounds {
+struct MixtureCoding::Tile : Screen::Bounds {
   Rows rows;
   float bests[kMaxTile];
-  float leasts[kMaxTile];
+  float cutoffs[kMaxTile];
   float totals[kMaxTile];
   /// Candidates of all the rows, and after them those of the rows that were selected again.
   Index listed;
@@ -25,74 +23,74 @@ struct MixtureCoder::Tile : Screen::Bounds {
   Buffer<float> exact, shares;
 };
 
-MixtureCoder::MixtureCoder(std::shared_ptr<const PackedMixture> mixture, Index top_k,
-                           double least_share, double sharpness)
-    : Coder(mixture->width, mixture->count),
+MixtureCoding::MixtureCoding(std::shared_ptr<const PackedMixture> mixture, Index top_k,
+                             double least_share, double sharpness)
+    : Coding(mixture->width, mixture->count),
       mixture_(std::move(mixture)),
       least_share_(static_cast<float>(least_share)) {
   if (top_k < 0) refuse("top_k must not be negative");
-  const Index kept = top_k < blocks ? top_k : 0;
+  const Index kept = top_k < owners.count ? top_k : 0;
   // What a top-k selection ignores is missing from its total, so it has to look further.
   const double ignored = std::max(kept > 0 ? least_share / 100 : least_share, 1e-37);
   selection_ = {kept, static_cast<float>(std::min(-std::log(ignored) / sharpness, 1e38)),
                 static_cast<float>(std::min(sharpness, 1e38))};
   const kernels::Components components = mixture_->components();
-  terms = {components.means, components.inverse_deviations, components.stride, 1};
-  moments = mixture_->has_variances ? 2 : 1;
+  owners.terms = {components.means, components.inverse_deviations, components.stride, 1};
+  owners.moments = mixture_->has_variances ? 2 : 1;
   max_length = mixture_->max_length;
 }
 
-bool MixtureCoder::has_few_components() const {
+bool MixtureCoding::has_few_components() const {
   // The screen pays sooner where it leaves a single candidate.
-  if (selection_.top_k == 1) return blocks <= 12 && blocks * width <= 1024;
-  return blocks <= kernels::kFewComponents;
+  if (selection_.top_k == 1) return owners.count <= 12 && owners.count * width <= 1024;
+  return owners.count <= kernels::kFewComponents;
 }
 
-void MixtureCoder::code(Segment& segment) const {
+void MixtureCoding::code(Segment& segment) const {
   if (!has_few_components()) return code_screened(segment);
   group_few(segment);
-  Code* codes = room(segment.codes, segment.members.size());
-  for (std::int32_t k = 0; k < blocks; ++k) {
+  Code* codes = resized(segment.codes, segment.members.size());
+  for (std::int32_t k = 0; k < owners.count; ++k) {
     for (Index at = segment.starts[k]; at < segment.starts[k + 1]; ++at) {
       codes[at] = {segment.members[at].row, k, segment.members[at].value};
     }
   }
 }
 
-void MixtureCoder::pool(Segment& segment, Sums& sums) const {
-  if (!has_few_components() || !segment.weights.empty()) return Coder::pool(segment, sums);
+void MixtureCoding::pool(Segment& segment, Sums& sums) const {
+  if (!has_few_components() || !segment.weights.empty()) return Coding::pool(segment, sums);
   group_few(segment);
-  sums.add_members(segment, *this);
+  sums.add_members(segment);
 }
 
-void MixtureCoder::group_few(Segment& segment) const {
+void MixtureCoding::group_few(Segment& segment) const {
   const kernels::Table& kernels = kernels::active();
   const Scratch<Tile> tile;
-  const Rows shares = rows_in(tile->products, blocks, segment.rows.count);
+  const Rows shares = rows_in(tile->products, owners.count, segment.rows.count);
   for (Index first = 0; first < segment.rows.count; first += kMaxTile) {
     tile->rows = slice(segment.rows, first, kMaxTile);
-    const Rows own{shares.data + first, blocks, padded(tile->rows.count), shares.stride};
+    const Rows own{shares.data + first, owners.count, padded(tile->rows.count), shares.stride};
     kernels.share_among_few(tile->rows, mixture_->components(), selection_, least_share_, own,
                             tile->bests, tile->totals);
     add_objective(*tile, first, segment);
   }
-  std::int32_t* rows = room(tile->candidates, shares.width + kernels::kOverrun);
+  std::int32_t* rows = resized(tile->candidates, shares.width + kernels::kOverrun);
   segment.members.clear();
   segment.starts.assign(1, 0);
-  for (Index k = 0; k < blocks; ++k) {
+  for (Index k = 0; k < owners.count; ++k) {
     const float* share = row(shares, k);
     const Index before = segment.starts[k],
                 count = kernels.list_positive(share, shares.width, rows);
-    kernels::Member* members = room(segment.members, before + count) + before;
+    kernels::Member* members = resized(segment.members, before + count) + before;
     for (Index i = 0; i < count; ++i) members[i] = {rows[i], share[rows[i]]};
     segment.starts.push_back(static_cast<std::int32_t>(before + count));
   }
 }
 
-void MixtureCoder::code_screened(Segment& segment) const {
+void MixtureCoding::code_screened(Segment& segment) const {
   const Scratch<Tile> tile;
   const Index tile_rows = mixture_->screen.tile_rows();
-  const Index capacity = 2 * tile_rows * padded(blocks) + kernels::kOverrun;
+  const Index capacity = 2 * tile_rows * padded(owners.count) + kernels::kOverrun;
   tile->candidates.resize(capacity);
   tile->exact.resize(capacity);
   tile->shares.resize(capacity);
@@ -109,7 +107,7 @@ void MixtureCoder::code_screened(Segment& segment) const {
   }
 }
 
-void MixtureCoder::add_objective(const Tile& tile, Index first, Segment& segment) const {
+void MixtureCoding::add_objective(const Tile& tile, Index first, Segment& segment) const {
   for (Index i = 0; needs_objective && i < tile.rows.count; ++i) {
     const double score = mixture_->top_constant + tile.bests[i] +
                          (selection_.top_k == 1 ? 0 : std::log(tile.totals[i]));
@@ -117,7 +115,7 @@ void MixtureCoder::add_objective(const Tile& tile, Index first, Segment& segment
   }
 }
 
-void MixtureCoder::select(Tile& tile, Index first, Index count) const {
+void MixtureCoding::select(Tile& tile, Index first, Index count) const {
   const kernels::Table& kernels = kernels::active();
   std::int32_t starts[kMaxTile + 1];
   std::int32_t* candidates = &tile.candidates[tile.listed];
@@ -126,11 +124,11 @@ void MixtureCoder::select(Tile& tile, Index first, Index count) const {
                           candidates, starts);
   kernels.rescore(tile.rows, mixture_->components(), candidates, starts[count], exact);
   kernels.share_out(exact, starts, count, selection_, shares, tile.bests + first,
-                    tile.leasts + first, tile.totals + first);
+                    tile.cutoffs + first, tile.totals + first);
   const bool again = tile.listed > 0;
   tile.listed += starts[count];
   for (Index i = 0; !again && i < count; ++i) {
-    const float needed = tile.leasts[i] - tile.offsets[i];
+    const float needed = tile.cutoffs[i] - tile.offsets[i];
     if (needed >= tile.thresholds[i]) continue;
     tile.thresholds[i] = needed;
     std::fill(shares + starts[i], shares + starts[i + 1], 0.0f);
@@ -138,11 +136,11 @@ void MixtureCoder::select(Tile& tile, Index first, Index count) const {
   }
 }
 
-void MixtureCoder::emit(const Tile& tile, Index first, Segment& segment) const {
+void MixtureCoding::emit(const Tile& tile, Index first, Segment& segment) const {
   const Index count = tile.rows.count, before = static_cast<Index>(segment.codes.size());
   float scales[kMaxTile];
   for (Index i = 0; i < count; ++i) scales[i] = 1 / tile.totals[i];
-  Code* const begin = room(segment.codes, before + tile.listed);
+  Code* const begin = resized(segment.codes, before + tile.listed);
   Code* next = begin + before;
   for (Index at = 0, end = tile.listed; at < end; ++at) {
     const std::int32_t i = tile.candidates[at] >> kernels::kRowShift;

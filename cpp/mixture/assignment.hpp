@@ -2,16 +2,16 @@
 #pragma once
 
 #include "mixture/packed_mixture.hpp"
-#include "pooling/segment.hpp"
+#include "pipeline/coding.hpp"
 
 namespace fishercore {
 
-class MixtureCoder : public Coder {
+class MixtureCoding : public Coding {
  public:
   /// Keeps the `top_k` best components (zero: all) and shares a descriptor among them by the
   /// softmax of sharpness * score. Shares under `least_share` are then dropped.
-  MixtureCoder(std::shared_ptr<const PackedMixture> mixture, Index top_k, double least_share,
-               double sharpness = 1);
+  MixtureCoding(std::shared_ptr<const PackedMixture> mixture, Index top_k, double least_share,
+                double sharpness = 1);
 
   void code(Segment& segment) const override;
   void pool(Segment& segment, Sums& sums) const override;

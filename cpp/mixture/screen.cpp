@@ -112,8 +112,8 @@ Screen::Screen(const PackedMixture& mixture) : with_squares_(mixture.has_varianc
   const auto typical = overshoots.begin() + (overshoots.size() - 1) * 3 / 4;
   std::nth_element(overshoots.begin(), typical, overshoots.end());
   overshoot_per_step_ = static_cast<float>(std::min(1.25 * *typical, 1e37));
-  const double room_left = longest > 1e33 ? 0 : 1e36 / longest;
-  longest_squared_ = static_cast<float>(std::min(1e37, room_left * room_left));
+  const double longest_allowed = longest > 1e33 ? 0 : 1e36 / longest;
+  longest_squared_ = static_cast<float>(std::min(1e37, longest_allowed * longest_allowed));
 }
 
 void Screen::bound(Rows rows, const float* squared_lengths, const kernels::Selection& selection,
@@ -128,7 +128,7 @@ void Screen::bound(Rows rows, const float* squared_lengths, const kernels::Selec
   bounds.scores = rows_in(bounds.products, rows.count, product_.columns());
   product_.multiply(pairs, bounds.scores);
   kernels.bound_scores(bounds.scores, {steps, steps_.data(), biases_.data()}, selection,
-                       room(bounds.scratch, rows.count * product_.columns()), bounds.thresholds);
+                       resized(bounds.scratch, rows.count * product_.columns()), bounds.thresholds);
   for (Index i = 0; i < rows.count; ++i) {
     const bool screened = steps[i] > 0;
     bounds.offsets[i] = screened ? bounds.offsets[i] * offset_factor_ : 0;

@@ -7,7 +7,7 @@
 #include <Eigen/Cholesky>
 #include <cmath>
 
-#include "pooling/plan.hpp"
+#include "pooling/layout.hpp"
 #include "runtime/parallel.hpp"
 
 namespace fishercore {
@@ -27,20 +27,26 @@ Index members_of(const std::vector<Segment>& segments, Index owner) {
   return count;
 }
 
+Index width_of(const std::vector<Block>& blocks) {
+  Index width = 0;
+  for (const Block& block : blocks) width += block.width;
+  return width;
+}
+
 /// The rows that descriptors contribute to one owner, its blocks side by side.
 class Contributions {
  public:
-  void gather(const Coder& coder, const std::vector<Segment>& segments,
+  void gather(const Owners& owners, const std::vector<Segment>& segments,
               const std::vector<Block>& blocks) {
     const Index owner = blocks.front().owner;
     const Index count = members_of(segments, owner);
-    width = coder.width * static_cast<Index>(blocks.size());
+    width = width_of(blocks);
     rows = rows_in(storage_, count, width);
     targets.resize(count);
-    kernels::Terms terms = coder.terms;
+    kernels::Terms terms = owners.terms;
     if (terms.means) terms.means += owner * terms.stride;
     if (terms.inverse_deviations) terms.inverse_deviations += owner * terms.stride;
-    float* term = room(term_, coder.block_floats());
+    float* term = resized(term_, owners.floats());
     Index i = 0;
     for (const Segment& segment : segments) {
       for (std::int32_t at = segment.starts[owner]; at < segment.starts[owner + 1]; ++at, ++i) {
@@ -53,8 +59,8 @@ class Contributions {
         float* out = row(rows, i);
         for (const Block& block : blocks) {
           const auto scale = static_cast<float>(block.scale * targets[i]);
-          for (Index j = 0; j < coder.width; ++j) out[j] = term[block.offset + j] * scale;
-          out += coder.width;
+          for (Index j = 0; j < block.width; ++j) out[j] = term[block.offset + j] * scale;
+          out += block.width;
         }
         std::fill(out, row(rows, i) + rows.width, 0.0f);
       }
@@ -130,18 +136,9 @@ class Contributions {
 
 }  // namespace
 
-double generalized_max_pool(const SegmentedSet& set, const Encoder::Plan& plan, Sums& sums,
+double generalized_max_pool(const std::vector<Segment>& segments, const Owners& owners,
+                            const Layout& layout, double ridge, double count, Sums& sums,
                             const Execution& execution) {
-  const Coder& coder = *plan.coder;
-  std::vector<Segment> segments(set.segments());
-  parallel_for(set.segments(), execution, [&](Index i) {
-    set.read(i, segments[i]);
-    coder.code(segments[i]);
-    segments[i].group(coder.blocks, false);
-    segments[i].merge_repeats();
-  });
-
-  sums.reset(coder);
   for (const Segment& segment : segments) {
     for (const float length : segment.squared_lengths)
       sums.longest = std::max(sums.longest, length);
@@ -150,39 +147,37 @@ double generalized_max_pool(const SegmentedSet& set, const Encoder::Plan& plan, 
           code.value * (segment.weights.empty() ? 1 : segment.weights[code.row]);
     }
   }
-  set.check_longest(sums.longest);
 
-  std::vector<std::vector<Block>> blocks_of(coder.blocks);
-  for (const Block& block : plan.layout.blocks) blocks_of[block.owner].push_back(block);
+  std::vector<std::vector<Block>> blocks_of(owners.count);
+  for (const Block& block : layout.blocks) blocks_of[block.owner].push_back(block);
   // Large systems take turns and share the threads, so that each can be interrupted.
   const auto is_large = [&](Index owner) {
-    const Index count = members_of(segments, owner);
-    const auto width = static_cast<Index>(blocks_of[owner].size()) * coder.width;
-    return count * width > (Index{1} << 31) / std::max<Index>(1, std::min(count, width));
+    const Index members = members_of(segments, owner);
+    const auto width = width_of(blocks_of[owner]);
+    return members * width > (Index{1} << 31) / std::max<Index>(1, std::min(members, width));
   };
   const auto for_each_owner = [&](const auto& use) {
     const auto run = [&](Index owner, const Execution& inner) {
       if (blocks_of[owner].empty()) return;
       Contributions contributions;
-      contributions.gather(coder, segments, blocks_of[owner]);
+      contributions.gather(owners, segments, blocks_of[owner]);
       if (contributions.rows.count > 0) use(owner, contributions, inner);
     };
-    parallel_for(coder.blocks, execution, [&](Index owner) {
+    parallel_for(owners.count, execution, [&](Index owner) {
       if (!is_large(owner)) run(owner, Execution{1});
     });
-    for (Index owner = 0; owner < coder.blocks; ++owner) {
+    for (Index owner = 0; owner < owners.count; ++owner) {
       if (is_large(owner)) run(owner, execution);
     }
   };
 
-  std::vector<double> energies(coder.blocks);
+  std::vector<double> energies(owners.count);
   for_each_owner(
       [&](Index owner, Contributions& rows, const Execution&) { energies[owner] = rows.energy(); });
   double energy = 0;
   for (const double part : energies) energy += part;
   if (energy == 0) return 1;
-  const auto count = static_cast<double>(set.weighted_count());
-  const double rho = plan.pooling.ridge * energy / count;
+  const double rho = ridge * energy / count;
 
   // The sums get rho xi, which has the size of sum pooling and so fits a float.
   for_each_owner([&](Index owner, Contributions& rows, const Execution& inner) {
@@ -190,12 +185,12 @@ double generalized_max_pool(const SegmentedSet& set, const Encoder::Plan& plan, 
     float* terms = sums.start(owner);
     Index at = 0;
     for (const Block& block : blocks_of[owner]) {
-      Eigen::Map<Eigen::VectorXf>(terms + block.offset, coder.width) =
-          (solution.segment(at, coder.width) * (std::sqrt(rho) / block.scale)).cast<float>();
-      at += coder.width;
+      Eigen::Map<Eigen::VectorXf>(terms + block.offset, block.width) =
+          (solution.segment(at, block.width) * (std::sqrt(rho) / block.scale)).cast<float>();
+      at += block.width;
     }
   });
-  return (plan.layout.average ? count * count : 1) / rho;
+  return (layout.average ? count * count : 1) / rho;
 }
 
 }  // namespace fishercore

@@ -4,7 +4,8 @@
 // block, worked out in double and applied by the second pass.
 #include <cmath>
 
-#include "pooling/plan.hpp"
+#include "pooling/layout.hpp"
+#include "runtime/checks.hpp"
 #include "runtime/parallel.hpp"
 
 namespace fishercore {
@@ -22,22 +23,21 @@ struct BlockSize {
   double factor;
 };
 
-BlockSize write_block(const Encoder::Plan& plan, const Pooled& pooled, const Block& block,
-                      double scale, float* out) {
-  const Index width = plan.coder->width;
-  const Pooling& pooling = plan.pooling;
+BlockSize write_block(const Layout& layout, const Normalisation& steps, const Pooled& pooled,
+                      const Block& block, double scale, float* out) {
+  const Index width = block.width;
   const float* terms = pooled.sums.terms(block.owner);
-  if (!terms || (pooling.intra && pooled.sums.mass[block.owner] < plan.layout.least_mass)) {
+  if (!terms || (steps.intra && pooled.sums.mass[block.owner] < layout.least_mass)) {
     std::fill_n(out, width, 0.0f);
     return {0, 0};
   }
   double squared = kernels::active().signed_power(terms + block.offset, width,
-                                                  static_cast<float>(pooling.power), out);
+                                                  static_cast<float>(steps.power), out);
   if (!is_moderate(squared)) squared = squared_length(out, width);
   const double length = std::sqrt(squared);
   if (length == 0) return {0, 0};
   return {length,
-          block.weight * (pooling.intra ? 1 / length : raise(block.scale * scale, pooling.power))};
+          block.weight * (steps.intra ? 1 / length : raise(block.scale * scale, steps.power))};
 }
 
 void scale_block(float* values, Index count, double factor) {
@@ -48,20 +48,22 @@ void scale_block(float* values, Index count, double factor) {
 
 }  // namespace
 
-void normalise(const Encoder::Plan& plan, const Pooled& pooled, float* out,
+bool normalise(const Layout& layout, const Normalisation& steps, const Pooled& pooled, float* out,
                const Execution& execution) {
-  const Layout& layout = plan.layout;
-  const Index width = plan.coder->width, blocks = static_cast<Index>(layout.blocks.size());
+  const Index blocks = static_cast<Index>(layout.blocks.size());
   const auto scalars = static_cast<Index>(layout.scalars.size());
-  if (pooled.count == 0) return void(std::fill_n(out, scalars + blocks * width, 0.0f));
+  if (pooled.count == 0) {
+    std::fill_n(out, layout.size(), 0.0f);
+    return false;
+  }
   const double divisor = layout.average ? pooled.count : 1;
 
   float* block_out = out + scalars;
   Buffer<BlockSize> sizes(blocks);
-  parallel_ranges(blocks, blocks * width, execution, [&](Index begin, Index end) {
+  parallel_ranges(blocks, layout.block_floats(), execution, [&](Index begin, Index end) {
     for (Index b = begin; b < end; ++b) {
-      sizes[b] = write_block(plan, pooled, layout.blocks[b], pooled.factor / divisor,
-                             block_out + b * width);
+      sizes[b] = write_block(layout, steps, pooled, layout.blocks[b], pooled.factor / divisor,
+                             block_out + layout.blocks[b].position);
     }
   });
 
@@ -70,23 +72,26 @@ void normalise(const Encoder::Plan& plan, const Pooled& pooled, float* out,
   for (Index k = 0; k < scalars; ++k) {
     const Scalar& scalar = layout.scalars[k];
     const double value = (pooled.sums.mass[k] / divisor - scalar.shift) * scalar.scale;
-    heads[k] = std::copysign(raise(std::abs(value * pooled.factor), plan.pooling.power), value);
+    heads[k] = std::copysign(raise(std::abs(value * pooled.factor), steps.power), value);
     squared += heads[k] * heads[k];
   }
   for (const BlockSize& size : sizes) {
     squared += (size.length * size.factor) * (size.length * size.factor);
   }
-  const double overall = plan.pooling.l2 && squared > 0 ? 1 / std::sqrt(squared) : 1;
+  const double overall = steps.l2 && squared > 0 ? 1 / std::sqrt(squared) : 1;
   if (!(std::sqrt(squared) * overall < std::numeric_limits<float>::max())) {
-    refuse("set ", pooled.number, " is too large: its vector overflows float32 arithmetic");
+    refuse_set(pooled.number, "is too large: its vector overflows float32 arithmetic");
   }
 
   for (Index k = 0; k < scalars; ++k) out[k] = static_cast<float>(heads[k] * overall);
-  parallel_ranges(blocks, blocks * width, execution, [&](Index begin, Index end) {
+  parallel_ranges(blocks, layout.block_floats(), execution, [&](Index begin, Index end) {
     for (Index b = begin; b < end; ++b) {
-      if (sizes[b].length > 0) scale_block(block_out + b * width, width, sizes[b].factor * overall);
+      if (sizes[b].length == 0) continue;
+      const Block& block = layout.blocks[b];
+      scale_block(block_out + block.position, block.width, sizes[b].factor * overall);
     }
   });
+  return squared > 0;
 }
 
 }  // namespace fishercore

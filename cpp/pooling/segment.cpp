@@ -1,26 +1,6 @@
 #include "pooling/segment.hpp"
 
-#include <cmath>
-
-#include "pooling/sums.hpp"
-
 namespace fishercore {
-namespace {
-
-Index rows_per_segment(Index count, const Coder& coder) {
-  constexpr Index kCachedFloats = 3 << 15, kRowOverhead = 4096, kWorthSplitting = 1 << 20;
-  // Each segment passes over the whole model and its sums, which only enough rows repay.
-  const Index repaying = coder.moments > 0 ? 2 * coder.blocks * coder.moments : coder.blocks / 4;
-  const Index least = std::clamp<Index>(repaying, 24, 256);
-  Index segments =
-      ceil_div(count, std::clamp<Index>(kCachedFloats / padded(coder.width), least, 1024));
-  const Index work = count * (padded(coder.blocks) * coder.width + kRowOverhead);
-  if (count >= 24 && work >= kWorthSplitting) segments += segments % 2;
-  // Whole register tiles of the product, except at the end.
-  return segments > 0 ? ceil_div(ceil_div(count, segments), 6) * 6 : 1;
-}
-
-}  // namespace
 
 void Segment::group(Index blocks, bool times_weights) {
   // A counting sort, which keeps the order within each block.
@@ -53,87 +33,6 @@ void Segment::merge_repeats() {
     starts[block] = kept;
   }
   members.resize(kept);
-}
-
-void Coder::pool(Segment& segment, Sums& sums) const {
-  code(segment);
-  segment.group(blocks, true);
-  sums.add_members(segment, *this);
-}
-
-SegmentedSet::SegmentedSet(const Descriptors& set, const Coder& coder)
-    : set_(set),
-      coder_(&coder),
-      segment_rows_(rows_per_segment(set.count, coder)),
-      weighted_count_(set.count) {
-  if (set.count > 0 && set.width != coder.width) {
-    refuse("set ", set.number, " has descriptors of width ", set.width, ", but the model takes ",
-           coder.width, set.count == coder.width ? "; its transpose would fit" : "");
-  }
-  if (set.weights) measure_weights();
-}
-
-void SegmentedSet::measure_weights() {
-  double largest = 0, total = 0;
-  for (Index i = 0; i < set_.count; ++i) {
-    const double weight = set_.weights[i];
-    if (!(weight >= 0 && std::isfinite(weight))) {
-      refuse("set ", set_.number, ", row ", i, ": weights must be finite and not negative, not ",
-             weight);
-    }
-    weighted_count_ -= weight == 0;
-    largest = std::max(largest, weight);
-  }
-  if (weighted_count_ == 0) return;
-  for (Index i = 0; i < set_.count; ++i) total += set_.weights[i] / largest;
-  weight_unit_ = total / static_cast<double>(weighted_count_) * largest;
-}
-
-void SegmentedSet::read(Index index, Segment& segment) const {
-  segment.first = index * segment_rows_;
-  const Index count = std::min(segment_rows_, set_.count - segment.first);
-  // Kernels may read the rows that pad the count.
-  segment.rows = slice(rows_in(segment.storage, padded(count), coder_->row_width), 0, count);
-  segment.rows.width = padded(set_.width);
-  float* lengths = room(segment.squared_lengths, count);
-  kernels::active().read_rows(set_, segment.first, segment.rows, lengths);
-  const float limit = static_cast<float>(coder_->max_length * coder_->max_length);
-  for (Index i = 0; i < count; ++i) {
-    if (!(lengths[i] <= limit)) refuse_row(segment, i);
-  }
-  segment.weights.resize(set_.weights ? count : 0);
-  for (std::size_t i = 0; i < segment.weights.size(); ++i) {
-    segment.weights[i] = static_cast<float>(set_.weights[segment.first + i] / weight_unit_);
-  }
-  segment.codes.clear();
-  segment.objective = 0;
-}
-
-void SegmentedSet::refuse_row(const Segment& segment, Index i) const {
-  const Index at = set_.pick ? set_.pick[segment.first + i] : segment.first + i;
-  const void* source = static_cast<const char*>(set_.data) + at * set_.row_bytes;
-  for (Index j = 0; j < set_.width; ++j) {
-    const double value = set_.element == Element::float64 ? static_cast<const double*>(source)[j]
-                                                          : row(segment.rows, i)[j];
-    if (std::isfinite(value)) continue;
-    refuse("set ", set_.number, ", row ", at, " holds ", std::isnan(value) ? "NaN" : "infinity");
-  }
-  refuse("set ", set_.number, ", row ", at, " is too large: a length above ", coder_->max_length,
-         " would overflow float32 arithmetic");
-}
-
-void SegmentedSet::check_longest(float squared_length) const {
-  if (squared_length >= coder_->min_length * coder_->min_length) return;
-  Segment segment;
-  for (Index index = 0; index < segments(); ++index) {
-    read(index, segment);
-    for (Index i = 0; i < segment.rows.count; ++i) {
-      const float* x = row(segment.rows, i);
-      if (std::all_of(x, x + set_.width, [](float value) { return value == 0; })) continue;
-      refuse("set ", set_.number, " is too small: lengths under ", coder_->min_length,
-             " underflow float32 arithmetic, so scale the descriptors up");
-    }
-  }
 }
 
 }  // namespace fishercore

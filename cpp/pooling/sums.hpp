@@ -1,7 +1,6 @@
-// Sum pooling: the segments of a set, added in order.
+// Sum pooling and max pooling.
 #pragma once
 
-#include "fishercore/encoder.hpp"
 #include "pooling/segment.hpp"
 
 namespace fishercore {
@@ -9,34 +8,30 @@ namespace fishercore {
 /// Float sums over a bounded number of segments.
 class Sums {
  public:
-  void reset(const Coder& coder);
-  void add_members(const Segment& segment, const Coder& coder);
-  /// Adds blocks `begin` to `end` of `other`, and with block 0 what belongs to no block.
+  void reset(const Owners& owners);
+  /// Adds a segment that has been grouped.
+  void add_members(const Segment& segment);
+  /// Adds owners `begin` to `end` of `other`, and with owner 0 what belongs to none.
   void add(const Sums& other, Index begin, Index end);
+  /// Changes the unit of weight.
+  void multiply(double factor);
 
-  /// Null for a block that nothing was added to, which saves clearing and reading it.
-  const float* terms(Index block) const {
-    return started_[block] ? terms_.data() + block * block_floats_ : nullptr;
+  /// Null for an owner that nothing was added to, which saves clearing and reading it.
+  const float* terms(Index owner) const {
+    return started_[owner] ? terms_.data() + owner * floats_ : nullptr;
   }
-  /// Sets a block to zeros, for the caller to fill.
-  float* start(Index block);
+  /// An owner's terms, for the caller to change. They start as zeros.
+  float* start(Index owner);
 
   std::vector<double> mass;
   double objective = 0;
   float longest = 0;  ///< The largest squared length.
 
  private:
+  Owners owners_{};
   Buffer<float> terms_;
   Buffer<std::uint8_t> started_;
-  Index block_floats_ = 0;
+  Index floats_ = 0;
 };
-
-/// Sums a set, with its weights scaled to average one.
-void sum_set(const SegmentedSet& set, const Coder& coder, Sums& sums, const Execution& execution);
-
-Statistics statistics_of(const Descriptors& set, const Coder& coder, const Execution& execution);
-
-/// Turns statistics into the sums that sum_set gives.
-void restore_sums(const Statistics& total, const Coder& coder, Sums& sums);
 
 }  // namespace fishercore

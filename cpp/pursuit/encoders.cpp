@@ -1,8 +1,8 @@
 // SCFVC and HSCFVC (Liu et al., "Compositional Model Based Fisher Vector Coding for Image
 // Classification", Eqs. 11 to 13): block j is the sum of u_j r, with r the final residual.
-#include "pooling/codes.hpp"
-#include "pooling/plan.hpp"
-#include "pursuit/sparse_coder.hpp"
+#include "pipeline/codes.hpp"
+#include "pipeline/plan.hpp"
+#include "pursuit/sparse_coding.hpp"
 
 namespace fishercore {
 namespace {
@@ -15,16 +15,16 @@ Encoder encoder_of(const Packed& dictionary, const std::vector<bool>& wanted, Po
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     const Stage& stage = dictionary->stages[i];
     for (Index j = stage.first_column; wanted[i] && j < stage.first_column + stage.atoms; ++j) {
-      layout.blocks.push_back({j, 0, dictionary->scales[j], stage.weight});
+      layout.add({j, dictionary->width, /*offset=*/0, dictionary->scales[j], stage.weight});
     }
   }
-  return make_encoder(std::make_unique<SparseCoder>(dictionary, SparseCoder::Rest::residual),
-                      std::move(layout), pooling);
+  return make_encoder(std::make_unique<SparseCoding>(dictionary, SparseCoding::Leaves::residuals),
+                      std::move(layout), pooling, defaults::kSparseCoding);
 }
 
 SparseCodes codes_of(const Packed& dictionary, const Descriptors& set, const Execution& execution) {
   SparseCodes codes =
-      collect_codes(set, SparseCoder(dictionary, SparseCoder::Rest::descriptor), execution);
+      collect_codes(set, SparseCoding(dictionary, SparseCoding::Leaves::descriptors), execution);
   for (std::size_t i = 0; i < codes.indices.size(); ++i) {
     codes.values[i] = static_cast<float>(codes.values[i] * dictionary->scales[codes.indices[i]]);
     codes.indices[i] = static_cast<std::int32_t>(dictionary->atom_at(codes.indices[i]));

@@ -5,6 +5,8 @@
 
 #include <Eigen/Cholesky>
 
+#include "runtime/parallel.hpp"
+
 namespace fishercore {
 
 const float* Lasso::solve(const PackedDictionary& dictionary, const float* slopes,
@@ -29,6 +31,7 @@ const float* Lasso::solve(const PackedDictionary& dictionary, const float* slope
 }
 
 bool Lasso::step_drops_an_atom(ConstRows gram) {
+  stop_if_interrupted();
   float* code = row(state_, 2);
   moves_.clear();
   for (std::int32_t j = 0; j < state_.width; ++j) {

@@ -3,24 +3,24 @@
 
 #include <cmath>
 
-#include "pooling/sums.hpp"
-#include "pursuit/sparse_coder.hpp"
+#include "pipeline/summing.hpp"
+#include "pursuit/sparse_coding.hpp"
 
 namespace fishercore {
 namespace {
 
 /// Appends each descriptor's code to it, so that plain sum pooling gives [U'X, U'U].
-class MomentCoder : public SparseCoder {
+class MomentCoding : public SparseCoding {
  public:
-  explicit MomentCoder(std::shared_ptr<const PackedDictionary> dictionary)
-      : SparseCoder(std::move(dictionary), Rest::descriptor) {
-    row_width = width + dictionary_->atom_count();
-    blocks = dictionary_->atom_count();
+  explicit MomentCoding(std::shared_ptr<const PackedDictionary> dictionary)
+      : SparseCoding(std::move(dictionary), Leaves::descriptors) {
+    row_width = owners.term_width = width + dictionary_->atom_count();
+    owners.count = dictionary_->atom_count();
     min_length = 0;
   }
 
   void code(Segment& segment) const override {
-    SparseCoder::code(segment);
+    SparseCoding::code(segment);
     Rows& rows = segment.rows;
     rows.width = padded(row_width);
     for (Index i = 0; i < rows.count; ++i) {
@@ -38,12 +38,12 @@ class MomentCoder : public SparseCoder {
 
 Statistics learning_statistics(const Dictionary& dictionary, const Descriptors& set,
                                const Execution& execution) {
-  return statistics_of(set, MomentCoder(dictionary.packed), execution);
+  return statistics_of(set, MomentCoding(dictionary.packed), execution);
 }
 
 Statistics learning_statistics(const HybridDictionary& hybrid, const Descriptors& set,
                                const Execution& execution) {
-  return statistics_of(set, MomentCoder(hybrid.packed), execution);
+  return statistics_of(set, MomentCoding(hybrid.packed), execution);
 }
 
 // Mairal, Bach, Ponce and Sapiro, "Online Dictionary Learning for Sparse Coding", Algorithm 2.

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <random>
 
-#include "pooling/codes.hpp"
-#include "pursuit/sparse_coder.hpp"
+#include "pipeline/codes.hpp"
+#include "pursuit/sparse_coding.hpp"
 
 namespace fishercore {
 namespace {
@@ -74,23 +74,24 @@ bool leaves_residual(const std::shared_ptr<const PackedDictionary>& dictionary) 
   std::minstd_rand generator;
   std::vector<float> probes(kProbes * dictionary->width);
   for (float& value : probes) value = static_cast<float>(generator()) / 0x1p30f - 1;
-  SparseCoder coder(dictionary, SparseCoder::Rest::residual);
-  coder.max_length = kMaxLength;
+  SparseCoding coding(dictionary, SparseCoding::Leaves::residuals);
+  coding.max_length = kMaxLength;
   Index with_residual = 0;
-  for_each_segment(descriptors({probes.data(), kProbes, dictionary->width}), coder, Execution{1},
+  for_each_segment(descriptors({probes.data(), kProbes, dictionary->width}), coding, Execution{1},
                    [&](Segment& segment) {
                      for (Index i = 0; i < segment.rows.count; ++i) {
-                       with_residual += squared_length(row(segment.rows, i), coder.width) > 0;
+                       with_residual += squared_length(row(segment.rows, i), coding.width) > 0;
                      }
                    });
   return 2 * with_residual > kProbes;
 }
 
 std::shared_ptr<const PackedDictionary> pack(const std::vector<Part>& parts,
-                                             const PackedAffine* coder) {
+                                             const PackedAffine* coder, double focus = 0) {
   const auto dictionary = std::make_shared<PackedDictionary>();
   dictionary->width = parts[0].atoms.columns;
   dictionary->lambda = static_cast<float>(parts[0].lambda);
+  dictionary->focus = static_cast<float>(focus);
   dictionary->max_length =
       coder ? coder->max_length / std::sqrt(std::max(1.0, parts[0].lambda)) : kMaxLength;
   for (const Part& part : parts) {
@@ -153,9 +154,11 @@ HybridDictionary::HybridDictionary(Matrix discriminative, Matrix residual,
   check_non_negative(settings.residual_weight, "residual_weight");
   check_non_negative(settings.l1_discriminative, "l1_discriminative");
   check_non_negative(settings.l1_residual, "l1_residual");
+  if (!(settings.focus >= 0 && settings.focus <= 4))
+    refuse("focus must be from 0 to 4, not ", settings.focus);
   packed = pack({{discriminative, settings.k1, settings.lam, settings.l1_discriminative, 1},
                  {residual, settings.k2, 0, settings.l1_residual, settings.residual_weight}},
-                &affine);
+                &affine, settings.focus);
 }
 
 }  // namespace fishercore

@@ -36,6 +36,7 @@ struct PackedDictionary {
   Buffer<float> pull;        ///< lambda times the scale.
   Buffer<float> thresholds;  ///< Of the lasso; empty for matching pursuit.
   float lambda = 0;
+  float focus = 0;
   double max_length;
   bool leaves_residual = true;
 

@@ -4,6 +4,12 @@
 
 namespace fishercore {
 
+SetError::SetError(Index set, std::optional<Index> row, std::string problem)
+    : std::invalid_argument(joined("set ", set, row ? joined(", row ", *row) : "", " ", problem)),
+      set(set),
+      row(row),
+      problem(std::move(problem)) {}
+
 void check_values(Matrix matrix, const char* name, double limit) {
   if (matrix.rows < 1 || matrix.columns < 1) refuse(name, " must not be empty");
   const float bound = static_cast<float>(limit);

@@ -4,7 +4,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "fishercore/views.hpp"
+#include "fishercore/errors.hpp"
 
 namespace fishercore {
 
@@ -14,10 +14,20 @@ constexpr double kMaxLength = 1e16;
 constexpr double kMinLength = 1e-15;
 
 template <class... Parts>
+std::string joined(const Parts&... parts) {
+  std::ostringstream text;
+  (text << ... << parts);
+  return text.str();
+}
+
+template <class... Parts>
 [[noreturn]] void refuse(const Parts&... parts) {
-  std::ostringstream message;
-  (message << ... << parts);
-  throw std::invalid_argument(message.str());
+  throw std::invalid_argument(joined(parts...));
+}
+
+template <class... Parts>
+[[noreturn]] void refuse_set(Index set, const Parts&... problem) {
+  throw SetError(set, std::nullopt, joined(problem...));
 }
 
 /// Refuses an empty matrix, NaN, and magnitudes above `limit`.

@@ -17,4 +17,7 @@ void parallel_for(Index count, const Execution& execution, const std::function<v
 void parallel_ranges(Index count, Index floats, const Execution& execution,
                      const std::function<void(Index, Index)>& task);
 
+/// For a task that may run long: throws if its loop has been interrupted.
+void stop_if_interrupted();
+
 }  // namespace fishercore

@@ -41,8 +41,8 @@ void filter_strip(Matrix image, Index first, Index pitch, Index radius, Index la
   const kernels::Table& kernels = kernels::active();
   const Index lanes = kernels.lanes, floats = kOrientations * lanes;
   const Scratch<Planes> planes;
-  float* strip = room(planes->strip, image.rows * floats);
-  float* filtered = room(planes->filtered, lattice_rows * floats);
+  float* strip = resized(planes->strip, image.rows * floats);
+  float* filtered = resized(planes->filtered, lattice_rows * floats);
   kernels.orientation_strip(image, first, strip);
   for (Index y = 0; y < lattice_rows; ++y) {
     kernels.triangle_filter({strip, image.rows, floats, floats}, y * pitch, radius,

@@ -1,65 +1,49 @@
 """Fast, exact Fisher vectors and their relatives, from sets of local descriptors."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from . import _core
-from .accumulator import Accumulator
-from .codes import dual_matching_pursuit, gmm_posteriors, matching_pursuit
-from .encoders import (
-    bow_encode,
-    fisher_encode,
-    hscfvc_encode,
-    scfvc_encode,
-    supc_encode,
-    vlad_encode,
+from . import _core, encoders
+from .encoders import Accumulator, dual_matching_pursuit, gmm_posteriors, matching_pursuit
+from .errors import InputError, SetError, UnreadableFileError, UnreadableImageError
+from .models import (
+    GMM,
+    Codebook,
+    Dictionary,
+    FitReport,
+    HybridDictionary,
+    Subspace,
+    SupervisedCoder,
 )
-from .lazy import CachedSets, LazySets
-from .models import GMM, Codebook, Dictionary, FitReport, HybridDictionary, SupervisedCoder
-
-if TYPE_CHECKING:
-    from .estimators import (
-        HSCFVC,
-        SCFVC,
-        VLAD,
-        BagOfWords,
-        DescriptorPCA,
-        FisherVector,
-        LinearSVM,
-        MeanPooling,
-        SupC,
-    )
-    from .features import DeepFeatures, DenseSIFT, UnreadableImageError
-    from .learning import (
-        fit_codebook,
-        fit_dictionary,
-        fit_gmm,
-        fit_hybrid_dictionary,
-        fit_supervised_coder,
-    )
-    from .storage import load, save
+from .sets import CachedSets, DescriptorSet, LazySets, read_sets
 
 __version__ = _core.__version__
 
+globals().update(encoders.FUNCTIONS)
+
 # These are imported at their first use: scikit-learn alone takes longer to import than NumPy.
 _LAZY_NAMES = {
-    "estimators": "BagOfWords FisherVector HSCFVC MeanPooling SCFVC SupC VLAD "
-                  "DescriptorPCA LinearSVM",
-    "features": "DeepFeatures DenseSIFT UnreadableImageError",
-    "learning": "fit_codebook fit_dictionary fit_gmm fit_hybrid_dictionary fit_supervised_coder",
-    "storage": "load save",
+    "estimators": [
+        *(method.estimator for method in encoders.METHODS.values()),
+        "AppendPositions", "ClassToken", "DescriptorPCA", "LinearSVM", "SetClassifier",
+        "SetRegressor", "SpatialPyramid", "VectorPCA",
+    ],
+    "features": ["DeepFeatures", "DenseSIFT"],
+    "jobs": ["encode_files", "evaluate", "fit_files", "make_model", "predict_files"],
+    "learning": [
+        "fit_codebook", "fit_dictionary", "fit_gmm", "fit_hybrid_dictionary", "fit_subspace",
+        "fit_supervised_coder",
+    ],
+    "storage": ["load", "save"],
 }  # fmt: skip
-_HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names.split()}
+_HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names}
 _LAZY_MODULES = ("datasets", "plots", "reference")
 
 __all__ = [
-    "GMM", "HSCFVC", "SCFVC", "VLAD", "Accumulator", "BagOfWords", "CachedSets", "Codebook",
-    "DeepFeatures", "DenseSIFT", "DescriptorPCA", "Dictionary", "FisherVector", "FitReport",
-    "HybridDictionary", "LazySets", "LinearSVM", "MeanPooling", "SupC", "SupervisedCoder",
-    "UnreadableImageError", "bow_encode", "dual_matching_pursuit", "fisher_encode", "fit_codebook",
-    "fit_dictionary", "fit_gmm", "fit_hybrid_dictionary", "fit_supervised_coder", "gmm_posteriors",
-    "hscfvc_encode", "info", "load", "matching_pursuit", "save", "scfvc_encode", "supc_encode",
-    "vlad_encode",
+    "GMM", "Accumulator", "CachedSets", "Codebook", "DescriptorSet", "Dictionary", "FitReport",
+    "HybridDictionary", "InputError", "LazySets", "SetError", "Subspace", "SupervisedCoder",
+    "UnreadableFileError", "UnreadableImageError", "dual_matching_pursuit", "gmm_posteriors",
+    "info", "matching_pursuit", "read_sets", *encoders.FUNCTIONS, *_HOMES,
 ]  # fmt: skip
 
 

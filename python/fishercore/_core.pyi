@@ -5,7 +5,7 @@ float64, float16 or uint8 whose rows are contiguous. ``number`` is what an error
 ``pick`` (int64) chooses rows without copying them, and ``threads=0`` takes OpenMP's limit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,10 +17,6 @@ _Indices: TypeAlias = NDArray[np.int64]
 _Set: TypeAlias = NDArray[Any]
 # values, indices, starts: the arguments of a csr_array
 _Sparse: TypeAlias = tuple[_Floats, NDArray[np.int32], _Indices]
-# count, weight, objective, mass (blocks,), terms (blocks, padded width); all additive
-_Statistics: TypeAlias = tuple[float, float, float, _Doubles, _Doubles]
-# power, intra, l2, ridge (zero for sum pooling)
-_Pooling: TypeAlias = tuple[float, bool, bool, float]
 
 __version__: str
 
@@ -54,7 +50,35 @@ class HybridDictionary:
         residual_weight: float,
         l1_discriminative: float,
         l1_residual: float,
+        focus: float,
     ) -> None: ...
+
+class Subspace:
+    def __init__(self, axes: _Floats, origin: _Floats) -> None: ...
+
+class Statistics:
+    count: float
+    objective: float
+    mass: _Doubles  # One for each component or atom,
+    terms: _Doubles  # and a row for each.
+    def __add__(self, other: Statistics) -> Statistics: ...
+
+class Pooling:
+    def __init__(
+        self,
+        *,
+        power: float | None = None,
+        intra: bool | None = None,
+        l2: bool | None = None,
+        ridge: float = 0,
+    ) -> None: ...
+
+class Normalisation:
+    power: float
+    intra: bool
+    l2: bool
+
+DEFAULTS: dict[str, Normalisation]
 
 class Encoder:
     @property
@@ -65,25 +89,25 @@ class Encoder:
         self,
         sets: Sequence[_Set],
         weights: Sequence[_Doubles | None] | None,
+        places: Sequence[_Doubles | None] | None,
         out: _Floats,
         number: int,
         threads: int,
     ) -> None: ...
     def statistics(
         self, piece: _Set, weights: _Doubles | None, number: int, threads: int
-    ) -> _Statistics: ...
-    def finish(self, total: _Statistics) -> _Floats: ...
+    ) -> Statistics: ...
+    def finish(self, total: Statistics) -> _Floats: ...
+    def in_cells(self, grids: Sequence[tuple[int, int]]) -> Encoder: ...
 
-def fisher_encoder(
-    gmm: Gmm, top_k: int, weights: bool, means: bool, variances: bool, pooling: _Pooling
-) -> Encoder: ...
-def vlad_encoder(codebook: Codebook, pooling: _Pooling) -> Encoder: ...
-def bow_encoder(codebook: Codebook, top_k: int, beta: float, pooling: _Pooling) -> Encoder: ...
-def scfvc_encoder(dictionary: Dictionary, pooling: _Pooling) -> Encoder: ...
-def hscfvc_encoder(
-    hybrid: HybridDictionary, discriminative: bool, residual: bool, pooling: _Pooling
-) -> Encoder: ...
-def supc_encoder(coder: SupervisedCoder, pooling: _Pooling) -> Encoder: ...
+class _Factories:
+    def __getattr__(self, name: str) -> Callable[..., Encoder]: ...
+
+# Each takes a model, its own options by name, and `pooling`: see cpp/bindings/encoders.cpp.
+encoders: _Factories
+
+def row_products(X: _Set, origin: _Floats, other: _Floats, threads: int) -> _Floats: ...
+def weighted_row_sums(X: _Set, origin: _Floats, other: _Floats, threads: int) -> _Floats: ...
 def posteriors(gmm: Gmm, descriptors: _Set, threads: int) -> _Floats: ...
 def top_posteriors(gmm: Gmm, descriptors: _Set, top_k: int, threads: int) -> _Sparse: ...
 def nearest_centers(codebook: Codebook, descriptors: _Set, threads: int) -> _Sparse: ...
@@ -100,14 +124,14 @@ def read_descriptors(
 ) -> None: ...
 def gmm_statistics(
     gmm: Gmm, descriptors: _Set, top_k: int, number: int, threads: int
-) -> _Statistics: ...
+) -> Statistics: ...
 def learning_statistics(
     model: Codebook | Dictionary | HybridDictionary,
     descriptors: _Set,
     number: int,
     threads: int,
     pick: _Indices | None = None,
-) -> _Statistics: ...
+) -> Statistics: ...
 def supervised_codes(
     coder: SupervisedCoder, descriptors: _Set, pick: _Indices, threads: int
 ) -> _Floats: ...
@@ -115,10 +139,10 @@ def coder_gradient(
     codes: _Floats,
     descriptors: _Set,
     pick: _Indices,
-    owners: _Indices,
+    set_of: _Indices,
     upstream: _Floats,
     threads: int,
-) -> _Statistics: ...
+) -> Statistics: ...
 def update_atoms(atoms: _Floats, moments: _Floats) -> _Floats: ...
 def sift_patches(pixels: int, step: int, bin_size: int) -> int: ...
 def dense_sift(

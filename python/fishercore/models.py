@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._arrays import real_array
-from ._checks import core_int, real_number
+from ._options import core_int, real_number
+from .errors import InputError, InputTypeError
+from .sets.numbers import real_array
 
 _Floats = NDArray[np.float32]
 _M = TypeVar("_M")
@@ -48,7 +49,7 @@ class Model:
     def _array(self, name: str, ndim: int) -> _Floats:
         array = real_array(getattr(self, name), name)
         if array.ndim != ndim or array.size == 0:
-            raise ValueError(f"{name} must be {ndim}-D and not empty, but has shape {array.shape}")
+            raise InputError(f"{name} must be {ndim}-D and not empty, but has shape {array.shape}")
         with np.errstate(over="ignore"):  # The core refuses the infinity.
             data = array.astype(np.float32).tobytes()
         # An array over bytes cannot be made writable again.
@@ -88,7 +89,7 @@ def check_model(model: Any, kind: type[_M]) -> _M:
     """Return `model` if it is a `kind`."""
     if not isinstance(model, kind):
         hint = "; see GMM.from_sklearn" if hasattr(model, "covariances_") else ""
-        raise TypeError(
+        raise InputTypeError(
             f"the model must be a fishercore.{kind.__name__}, not {type(model).__name__}{hint}"
         )
     return model
@@ -115,7 +116,7 @@ class GMM(Model):
 
     def __post_init__(self) -> None:
         if real_array(self.variances, "variances").ndim == 3:
-            raise ValueError(
+            raise InputError(
                 "variances holds full covariances, but only diagonal ones are supported"
             )
         arrays = self._array("weights", 1), self._array("means", 2), self._array("variances", 2)
@@ -125,9 +126,9 @@ class GMM(Model):
     def from_sklearn(cls, mixture: Any) -> GMM:
         """Convert a fitted scikit-learn mixture whose covariances are "diag" or "spherical"."""
         if not hasattr(mixture, "covariances_"):
-            raise ValueError(f"expected a fitted GaussianMixture, but got {mixture!r:.80}")
+            raise InputError(f"expected a fitted GaussianMixture, but got {mixture!r:.80}")
         if mixture.covariance_type not in ("diag", "spherical"):
-            raise ValueError(
+            raise InputError(
                 f"the mixture has {mixture.covariance_type} covariances; "
                 'fit it with covariance_type="diag" or "spherical"'
             )
@@ -213,6 +214,8 @@ class HybridDictionary(Model):
         Multiplies the residual blocks after `power` and `intra`, and before `l2`.
     l1_discriminative, l1_residual : float
         Positive L1 penalties replace the pursuit by the lasso.
+    focus : float
+        A descriptor x with the supervised code c counts ``min(1, |c| / |x|) ** focus``.
     """
 
     discriminative: _Floats
@@ -224,16 +227,37 @@ class HybridDictionary(Model):
     residual_weight: float = 1.0
     l1_discriminative: float = 0.0
     l1_residual: float = 0.0
+    focus: float = 0.0
 
     def __post_init__(self) -> None:
         if not isinstance(self.coder, SupervisedCoder):
-            raise TypeError(f"coder must be a SupervisedCoder, not {type(self.coder).__name__}")
+            raise InputTypeError(
+                f"coder must be a SupervisedCoder, not {type(self.coder).__name__}"
+            )
+        settings = "lam", "residual_weight", "l1_discriminative", "l1_residual", "focus"
         packed = _core.HybridDictionary(
             self._array("discriminative", 2),
             self._array("residual", 2),
             self.coder._packed,
             self._steps("k1", 0),
             self._steps("k2", 0),
-            *map(self._number, ("lam", "residual_weight", "l1_discriminative", "l1_residual")),
+            **{name: self._number(name) for name in settings},
         )
         self._set("_packed", packed)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Subspace(Model):
+    """The coordinates ``axes @ (x - origin)``, whose second moments `second_order_encode` takes.
+
+    Parameters
+    ----------
+    axes : array of shape (n_components, d)
+    origin : array of shape (d,)
+    """
+
+    axes: _Floats
+    origin: _Floats
+
+    def __post_init__(self) -> None:
+        self._set("_packed", _core.Subspace(self._array("axes", 2), self._array("origin", 1)))

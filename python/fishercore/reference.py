@@ -14,9 +14,9 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
-from ._sets import as_sets
 from .encoders import DEFAULT_RIDGE
-from .models import GMM, Codebook, Dictionary, HybridDictionary, SupervisedCoder
+from .models import GMM, Codebook, Dictionary, HybridDictionary, Subspace, SupervisedCoder
+from .sets import as_sets
 
 Array: TypeAlias = NDArray[np.float64]
 
@@ -164,6 +164,8 @@ def hscfvc_encode(
     def encode(X: Array, omega: Array) -> Array:
         u = _hybrid_codes(X, hybrid)
         r = _residuals(X, u, B)
+        ratios = _divide(_squares(_supervised_codes(X, hybrid.coder)), _squares(X))
+        u *= np.minimum(ratios, 1)[:, None] ** (hybrid.focus / 2)
         blocks, _ = _pool(u[:, chosen], lambda j, rows: r[rows], omega, pooling, ridge)
         return emphasis * _normalise(blocks, power, intra)
 
@@ -179,6 +181,45 @@ def supc_encode(
         return _normalise(omega @ _supervised_codes(X, coder), power)
 
     return _each_set(encode, sets, weights, coder.weights.shape[1], l2)
+
+
+def llc_encode(
+    sets: Any,
+    codebook: Codebook,
+    *,
+    top_k: int = 5,
+    power: float = 1,
+    l2: bool = True,
+    weights: Any = None,
+) -> Array:
+    """The largest coefficient that each centre gets when the nearest rebuild a descriptor."""
+    c = _double(codebook.centers)
+
+    def encode(X: Array, omega: Array) -> Array:
+        largest = np.zeros(len(c))
+        for x in X[omega > 0]:
+            near = np.argsort(_squares(c - x), kind="stable")[:top_k]
+            C = (c[near] - x) @ (c[near] - x).T
+            u = np.linalg.solve(C + (1e-4 * np.trace(C) or 1) * np.eye(len(C)), np.ones(len(C)))
+            largest[near] = np.maximum(largest[near], u / u.sum())
+        return _normalise(largest, power)
+
+    return _each_set(encode, sets, weights, c.shape[1], l2)
+
+
+def second_order_encode(
+    sets: Any, subspace: Subspace, *, power: float = 1, l2: bool = True, weights: Any = None
+) -> Array:
+    """The upper triangle of the root of the second moments, times sqrt(2) off the diagonal."""
+
+    def encode(X: Array, omega: Array) -> Array:
+        y = (X - subspace.origin) @ _double(subspace.axes).T
+        values, vectors = np.linalg.eigh(_divide(y.T * omega @ y, omega.sum()))
+        root = vectors * np.sqrt(values + 1e-2 * values.mean()) @ vectors.T
+        rows, columns = np.triu_indices(len(root))
+        return _normalise(root[rows, columns] * np.where(rows == columns, 1, np.sqrt(2)), power)
+
+    return _each_set(encode, sets, weights, subspace.axes.shape[1], l2)
 
 
 def dense_sift(image: ArrayLike, *, step: int = 4, bin_size: int = 8, root: bool = False) -> Array:
@@ -304,6 +345,9 @@ def _each_set(
     def vector(descriptors: Any, given: Any) -> Array:
         X = _double([] if descriptors is None else descriptors).reshape(-1, width)
         omega = np.ones(len(X)) if given is None else _double(given)
+        omega = omega * (
+            1 if getattr(descriptors, "weights", None) is None else descriptors.weights
+        )
         omega = _divide(omega * np.count_nonzero(omega), omega.sum())
         flat = encode(X, omega).ravel()
         return _unit(flat) if l2 else flat

@@ -7,31 +7,41 @@ their constructors, so a file can neither import nor run anything.
 import dataclasses
 import json
 import os
-import shutil
-import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path, PurePath
-from typing import Any, BinaryIO
+from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._running.files import atomic_write
+from .encoders import METHODS
+from .errors import InputError, InputTypeError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _HEADER = "fishercore"
 _MODULES = {
-    "fishercore.models": "GMM Codebook Dictionary SupervisedCoder HybridDictionary FitReport",
-    "fishercore.estimators": "FisherVector VLAD BagOfWords SCFVC HSCFVC SupC MeanPooling "
-    "DescriptorPCA LinearSVM",
-    "fishercore.features": "DenseSIFT DeepFeatures",
-    "sklearn.pipeline": "Pipeline",
+    "fishercore.models": ["FitReport", *(method.model.__name__ for method in METHODS.values())],
+    "fishercore.estimators": [
+        *(method.estimator for method in METHODS.values()),
+        "AppendPositions", "ClassToken", "DescriptorPCA", "LinearSVM", "SetClassifier",
+        "SetRegressor", "SpatialPyramid", "VectorPCA",
+    ],
+    "fishercore.features": ["DenseSIFT", "DeepFeatures"],
+    "sklearn.pipeline": ["Pipeline"],
+}  # fmt: skip
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+# What files of format 1 did, where a newer parameter has another default.
+_FORMAT_1: dict[str, dict[str, Any]] = {
+    "DeepFeatures": {"crop": True, "precision": "float32", "page": 0},
+    "DenseSIFT": {"page": 0},
+    "HSCFVC": {"focus": 0.0},
 }
-_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 # These belong to the running process; a pipeline's `memory` is also a folder of pickles.
 _NOT_STORED = ("executor", "memory")
 
@@ -48,7 +58,7 @@ def save(obj: Any, path: str | os.PathLike[str]) -> None:
         If ``obj`` holds anything that :func:`load` could not bring back. Nothing is written.
     """
     if not _is_storable(obj):
-        raise TypeError(
+        raise InputTypeError(
             "save(obj, path) takes a fishercore model, an estimator or a Pipeline of them, "
             f"not a {type(obj).__name__}"
         )
@@ -70,40 +80,34 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
-            raise ValueError(f"{path} is not a fishercore model file")
+            raise InputError(f"{path} is not a fishercore model file")
         with _reported_as_damage(path):
             arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
         if _HEADER not in arrays.files:
-            raise ValueError(f"{path} is an archive, but not a fishercore model file")
+            raise InputError(f"{path} is an archive, but not a fishercore model file")
         with _reported_as_damage(path):
             header = json.loads(arrays[_HEADER].tobytes())
             if header["format"] <= FORMAT_VERSION:
-                return _build_object(header["content"], arrays)
-    raise ValueError(
+                content = (
+                    _upgraded(header["content"]) if header["format"] == 1 else header["content"]
+                )
+                return _build_object(content, arrays)
+    raise InputError(
         f"{path} was written by a newer fishercore ({header.get('version')}, format "
         f"{header['format']}); this one reads formats up to {FORMAT_VERSION}: upgrade fishercore"
     )
 
 
-@contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Give a binary file that takes the place of ``path`` only once it is complete."""
-    target = Path(path).resolve()  # write through a link, not over it
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            if target.is_file():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        if error.filename == str(draft):  # the user never chose that name
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
+def _upgraded(node: Any) -> Any:
+    """Turn the header of format 1 into today's."""
+    if isinstance(node, list):
+        return [_upgraded(item) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _upgraded(item) for key, item in node.items()}
+    if "parameters" in node and node.get("class") in _FORMAT_1:
+        node["parameters"] |= _FORMAT_1[node["class"]]
+    return node
 
 
 @contextmanager
@@ -113,14 +117,14 @@ def _reported_as_damage(path: str | os.PathLike[str]) -> Iterator[None]:
     except (ImportError, MemoryError):
         raise
     except zipfile.BadZipFile as error:
-        raise ValueError(f"{path} is truncated or damaged: copy or save it again") from error
+        raise InputError(f"{path} is truncated or damaged: copy or save it again") from error
     except Exception as error:  # zipfile, NumPy, json and the constructors all have their own
-        raise ValueError(f"{path} is damaged ({type(error).__name__}: {error})") from error
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from error
 
 
 def _class_named(name: str) -> Any:
     if name not in _MODULE_OF:
-        raise ValueError(f"unknown class {name!r}")
+        raise InputError(f"unknown class {name!r}")
     return getattr(import_module(_MODULE_OF[name]), name)
 
 
@@ -140,6 +144,8 @@ def _describe(value: Any, arrays: dict[str, Any], where: str) -> Any:
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return None  # Its state has moved on since the fit, so it would not repeat that anyway.
     if isinstance(value, PurePath):
         return str(value)
     if type(value) in (list, tuple, set, frozenset):
@@ -148,6 +154,8 @@ def _describe(value: Any, arrays: dict[str, Any], where: str) -> Any:
         return described if isinstance(value, list) else {"tuple": described}
     if type(value) is dict and all(isinstance(key, str) for key in value):
         return {"dict": _describe_all(value, arrays, where)}
+    if type(value) is dict:
+        return {"pairs": _describe(list(value.items()), arrays, where)}
     if isinstance(value, np.ndarray):
         if value.dtype.hasobject:  # labels from pandas, which NumPy would pickle
             return {"objects": _describe(value.tolist(), arrays, where)}
@@ -155,7 +163,7 @@ def _describe(value: Any, arrays: dict[str, Any], where: str) -> Any:
         arrays[key] = value
         return {"array": key}
     if not _is_storable(value):
-        raise TypeError(
+        raise InputTypeError(
             f"cannot save {where}, a {type(value).__name__}: load could not bring it back. "
             "A file holds fishercore's own classes, numbers, text and arrays; "
             "give a network by its name or folder"
@@ -184,6 +192,8 @@ def _build(node: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
             return tuple(_build(items, arrays))
         case {"dict": items}:
             return {name: _build(item, arrays) for name, item in items.items()}
+        case {"pairs": items}:
+            return dict(_build(items, arrays))
         case {"objects": items}:
             return np.array(_build(items, arrays), dtype=object)
         case {"array": key}:
@@ -196,7 +206,7 @@ def _build(node: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
 def _build_object(node: dict[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Any:
     parameters, fitted = node["parameters"], node["fitted"]
     if set(parameters) & set(_NOT_STORED) or not all(map(_is_fitted_name, fitted)):
-        raise ValueError(f"unexpected fields in {node['class']}")
+        raise InputError(f"unexpected fields in {node['class']}")
     obj = _class_named(node["class"])(**{k: _build(v, arrays) for k, v in parameters.items()})
     for name, value in fitted.items():
         setattr(obj, name, _build(value, arrays))

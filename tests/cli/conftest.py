@@ -96,4 +96,4 @@ def network(work):
     colors = {"mean": [0.5] * 3, "std": [0.25] * 3}
     config = {"architecture": "vgg11", "pretrained_cfg": colors}
     (work / "vgg/config.json").write_text(json.dumps(config))
-    return "vgg --set features.sizes=64"
+    return "vgg --set features.sizes=80"

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.pipeline import make_pipeline
 
 import fishercore as fc
+from fishercore.cli import main
 from fishercore.datasets import read_dataset
 
 SMALL = "--set n_components=4"
@@ -44,9 +46,11 @@ def test_every_encoder_on_descriptors_with_an_automatic_split(work, run):
     options = [f"--set={size}" for size in [*sizes.split(), "n_steps=50"]]
     printed = run("evaluate sets --encoder all --json out.json", *options)
     results = report()["results"]
-    assert " ".join(r["encoder"] for r in results) == "fv sfv vlad bow scfvc hscfvc supc mean"
-    assert [r["length"] for r in results] == [48, 48, 96, 8, 48, 144, 8, 12]
-    assert all(r["accuracy"] > 0.85 and r["encoder"] in printed.out for r in results)
+    assert (
+        " ".join(r["encoder"] for r in results) == "fv sfv vlad bow scfvc hscfvc supc mean cov llc"
+    )
+    assert [r["length"] for r in results] == [48, 48, 96, 8, 48, 144, 8, 12, 3, 8]
+    assert all(r["accuracy"] > 0.85 and r["encoder"] in printed.out for r in results[:8])
     assert (report()["train_files"], report()["test_files"]) == (21, 9)
 
 
@@ -73,10 +77,18 @@ def test_predict_in_a_new_process_gives_the_pipelines_labels(model):
     printed = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     files = [str(file) for file in read_dataset("test").paths]
     pipeline = fc.load(model)
-    assert rows(printed.stdout) == list(zip(files, pipeline.predict(files), strict=True))
-    assert all(label in file for file, label in rows(printed.stdout) if Path(file).stem.isdigit())
-    scores = [each["scores"] for each in report()["predictions"]]
-    np.testing.assert_allclose(scores, pipeline.decision_function(files), atol=1e-5)
+    empty = [file for file in files if not Path(file).stem.isdigit()]
+    labels = [
+        "" if file in empty else label
+        for file, label in zip(files, pipeline.predict(files), strict=True)
+    ]
+    assert rows(printed.stdout) == list(zip(files, labels, strict=True))
+    assert all(label in file for file, label in rows(printed.stdout))
+    assert len(empty) == 2 and all(file in printed.stderr for file in empty)
+    scores = [each["scores"] for each in report()["predictions"] if each["label"]]
+    np.testing.assert_allclose(
+        scores, pipeline.decision_function([f for f in files if f not in empty]), atol=1e-5
+    )
 
 
 def test_fit_gives_the_same_model_at_any_thread_count(model, run):
@@ -158,12 +170,16 @@ def test_bad_descriptor_files_are_named(work, refused, array, message):
         ("evaluate train --set atoms=3", "n_components"),
         ("evaluate train --set power=high", "power"),
         ("evaluate train --threads 0", "--threads"),
-        ("evaluate train --test .", "'sets', 'test', 'train'"),
+        ("evaluate train --test .", "splits, not classes"),
+        ("evaluate train --encoder cls", "only a network"),
+        ("evaluate train --folds 99", "number of files"),
+        ("evaluate train --task regression", "needs numbers"),
+        ("fit train -o m.npz --encoder auto --C 3", "sets its own"),
         ("evaluate train --json train", "is a folder"),
         ("evaluate sets --features sift", "take images"),
         ("evaluate sets --pca 13", "width 12"),
-        ("evaluate sets --max-descriptors 100", "256"),
-        ("fit train/down -o m.npz", "one subfolder per class"),
+        ("evaluate sets --max-descriptors 100 --set n_components=256", "256"),
+        ("evaluate train/down", "one subfolder per class"),
         ("fit train -o train/down/0.png --overwrite", "one of the inputs"),
         ("predict train/down/0.png test", "not a fishercore model"),
     ],
@@ -226,3 +242,61 @@ def test_caltech_with_sift(data, run, tmp_path):
     folder, out = data / "caltech101", tmp_path / "out.json"
     run("evaluate --encoder sfv", folder / "train", "--test", folder / "test", "--json", out)
     assert report(out)["results"][0]["accuracy"] >= 0.72
+
+
+@pytest.mark.parametrize(
+    ("options", "steps"),
+    [
+        ("", lambda: [fc.SetClassifier()]),
+        ("--encoder vlad --pyramid", lambda: [fc.SpatialPyramid(fc.VLAD()), fc.LinearSVM()]),
+        ("--encoder supc --set n_steps=9", lambda: [fc.SupC(n_steps=9), fc.LinearSVM()]),
+    ],
+)
+def test_the_command_and_a_pipeline_learn_the_same_model(work, run, options, steps):
+    run(f"fit train -o m.npz {options}")
+    data = read_dataset("train")
+    expected = make_pipeline(fc.DenseSIFT(), fc.DescriptorPCA(64), *steps()).fit(
+        data.paths, data.labels
+    )
+    np.testing.assert_array_equal(fc.load("m.npz")[-1].coef_, expected[-1].coef_)
+
+
+def test_a_stage_between_the_encoder_and_the_classifier(work, run):
+    model = fc.fit_files(make_pipeline(fc.MeanPooling(), fc.VectorPCA(3), fc.LinearSVM()), "sets")
+    fc.save(model, "m.npz")
+    run("encode m.npz sets -o out.npy")
+    sets = fc.read_sets(read_dataset("sets").paths)
+    np.testing.assert_array_equal(np.load("out.npy"), model[:-1].transform(sets))
+    assert [label for _, label in rows(run("predict m.npz sets").out)] == model.predict(
+        sets
+    ).tolist()
+
+
+def test_files_without_labels_give_a_model_that_encodes(work, run):
+    assert "vectors" in run("fit train/down -o m.npz").out
+    assert "Wrote 9 x" in run("encode m.npz test -o out.npy").out
+
+
+@pytest.mark.parametrize("encoder", ["auto", "mean"])
+def test_top_and_reject(work, run, encoder):
+    run(f"fit sets -o m.npz --encoder {encoder}")
+    table = list(csv.DictReader(run("predict m.npz sets/down/0.npy --top 3").out.splitlines()))
+    chances = [float(row["probability"]) for row in table]
+    assert table[0]["label"] == "down" and chances == sorted(chances)[::-1]
+    assert sum(chances) == pytest.approx(1, abs=1e-3)
+    for least, label in (0.5, "down"), (1, ""):
+        assert rows(run(f"predict m.npz sets/down/0.npy --reject {least}").out)[0][1] == label
+
+
+def test_a_bug_is_not_reported_as_the_users_mistake(work, monkeypatch):
+    monkeypatch.setattr(fc.LinearSVM, "fit", lambda *_: np.ones(2) + np.ones(3))
+    with pytest.raises(ValueError, match="broadcast"):
+        main(["evaluate", "sets", "--encoder", "mean"])
+
+
+def test_help_lists_what_set_takes(capsys):
+    with pytest.raises(SystemExit):
+        main(["fit", "--help"])
+    assert {"n_atoms", "features.crop", "features.step"} <= {
+        *re.findall(r"[\w.]+", capsys.readouterr().out)
+    }

@@ -1,6 +1,10 @@
+import re
+
 import pytest
 
 from fishercore.datasets import list_files, read_dataset
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(multi-label|hidden files)")
 
 
 def touch(root, *names):
@@ -92,3 +96,81 @@ def test_unlabelled_inputs_keep_their_order_and_come_once(tmp_path):
     (tmp_path / "list.csv").write_text("path\nfolder/a.png\nother.png\n")
     files = list_files(tmp_path / name for name in ("z.png", "folder", "list.csv"))
     assert [file.name for file in files] == ["z.png", "a.png", "b.png", "other.png"]
+
+
+def table_of(tmp_path, *rows, header="path,label"):
+    (tmp_path / "t.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    return tmp_path / "t.csv"
+
+
+@pytest.mark.parametrize("later", ["ok", 'closed"', '"quoted"'])
+@pytest.mark.parametrize("suffix", [".png", ""])
+def test_an_open_quote_in_any_column_loses_no_row(tmp_path, later, suffix):
+    rows = [f"{i}{suffix},x,{note}" for i, note in enumerate(["ok", '"blurry', later, "ok"])]
+    with pytest.raises(ValueError, match="line 3: a quote"):
+        read_dataset(table_of(tmp_path, *rows, header="path,label,notes"))
+
+
+def test_a_note_of_several_lines_is_no_open_quote(tmp_path):
+    table = table_of(
+        tmp_path,
+        'a.png,x,"one\ntwo, three, four\nsee b.png"',
+        "b.png,y,",
+        header="path,label,notes",
+    )
+    assert (read_dataset(table).classes, read_dataset(table).ignored_columns) == (
+        ["x", "y"],
+        ("notes",),
+    )
+
+
+@pytest.mark.parametrize(
+    "typed", ["red  oak", "red\xa0oak", "\u200ered\u2009oak\u200b", "red o\xadak", "red\toak"]
+)
+def test_labels_that_look_the_same_are_one_class(tmp_path, typed):
+    assert read_dataset(table_of(tmp_path, "a.png,red oak", f"b.png,{typed}")).classes == [
+        "red oak"
+    ]
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ["Red Oak", "red_oak", "red oka", "red \u043eak", "red oak; pine", "pine|red oak", "1.0"],
+)
+def test_a_near_miss_or_a_joined_cell_is_named(tmp_path, typed):
+    rows = [f"{i}.png,{label}" for i, label in enumerate(["red oak", "pine", "1"] * 5 + [typed])]
+    with pytest.warns(UserWarning, match=re.escape(repr(typed))):
+        assert len(read_dataset(table_of(tmp_path, *rows)).classes) == 4
+
+
+def test_a_file_under_two_names_is_one_file_and_is_named(tmp_path):
+    touch(tmp_path, "cat/a.png", "dog/b.png")
+    (tmp_path / "dog/c.png").symlink_to("../cat/a.png")
+    table = table_of(tmp_path, "cat/a.png,cat", "dog/../cat/a.png,dog", "dog/b.png,dog")
+    for source in tmp_path, table:
+        with pytest.warns(UserWarning, match=r"multi-label.*a\.png \(cat, dog\)"):
+            assert len(read_dataset(source).paths) == 2
+    assert len(list_files([tmp_path, table, tmp_path / "dog"])) == 2
+
+
+def test_splits_are_not_classes_but_a_train_may_be(tmp_path):
+    touch(tmp_path, "a/Train/x.png", "a/valid/x.png", "b/train/x.png", "b/bus/x.png")
+    with pytest.raises(ValueError, match="Train and valid"):
+        read_dataset(tmp_path / "a")
+    assert read_dataset(tmp_path / "b").classes == ["bus", "train"]
+
+
+def test_thumbnails_and_saved_models_are_not_inputs(tmp_path):
+    touch(tmp_path, "cat/a.png", "cat/@eaDir/a.png/thumb.jpg", "#recycle/b.png", "cat/model.npz")
+    assert list(contents(tmp_path, tmp_path)) == ["cat/a.png"]
+
+
+def test_bare_identifiers(tmp_path):
+    touch(tmp_path, "h5/TCGA-1.AB.h5", "h5/007.h5", "pt/007.pt")
+    table = table_of(tmp_path, "TCGA-1.AB,x", "007.svs,y")
+    assert [file.name for file in read_dataset(table, root=tmp_path / "h5").paths] == [
+        "TCGA-1.AB.h5",
+        "007.h5",
+    ]
+    with pytest.raises(ValueError, match=r"line 3.*007\.h5 or .*007\.pt"):
+        read_dataset(table)

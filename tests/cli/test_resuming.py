@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import fishercore as fc
-from fishercore.cli import resumable
 from fishercore.datasets import read_dataset
+from fishercore.jobs import resumable
 
 ENCODE = "encode model.npz train -o out.npy"
 
@@ -20,7 +21,8 @@ KILLER = """
 import os, random, signal, sys
 from pathlib import Path
 import numpy as np
-from fishercore.cli import encode, main, resumable
+from fishercore.cli import applying, main
+from fishercore.jobs import resumable
 
 def killed_after(lines):
     def trace(frame, event, arg):
@@ -60,7 +62,7 @@ def same_as_unbroken(run, command=ENCODE):
 @pytest.fixture
 def interrupt(refused, monkeypatch):
     """Run a command, with a request to stop arriving after five rows."""
-    append = resumable.RowWriter.append
+    append = resumable.Journal.append
 
     def append_five(writer, vector):
         if writer.done == 5:
@@ -69,7 +71,7 @@ def interrupt(refused, monkeypatch):
 
     def interrupt(command=ENCODE):
         with monkeypatch.context() as patch:
-            patch.setattr(resumable.RowWriter, "append", append_five)
+            patch.setattr(resumable.Journal, "append", append_five)
             assert "resume" in refused(command)
 
     return interrupt
@@ -210,3 +212,11 @@ def test_a_cluster_gives_the_local_bytes(model, run, refused):
         assert "0.png" in refused(f"predict model.npz test {scheduler}")
     assert same_as_unbroken(run)
     assert np.array_equal(fc.load("remote.npz")[-1].coef_, fc.load(model)[-1].coef_)
+
+
+def test_skipping_reads_each_remaining_file_once(model, run, interrupt, monkeypatch):
+    interrupt(f"{ENCODE} --skip-unreadable")
+    opened, open_image = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda file: opened.append(file.name) or open_image(file))
+    run(ENCODE, "--skip-unreadable")
+    assert len(opened) == len(set(opened)) == 13

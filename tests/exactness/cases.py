@@ -50,6 +50,10 @@ def hybrid(rng, count, width, k1=3, k2=2, others=11, **options):
     return fc.HybridDictionary(*arrays, coder(rng, count, width), k1=k1, k2=k2, **options)
 
 
+def subspace(rng, count, width):
+    return fc.Subspace(atoms(rng, count, width), normal(rng, width))
+
+
 ALL_PARTS = ("weights", "means", "variances")
 ENCODERS = {
     "fv": ("fisher_encode", gmm, {"parts": ALL_PARTS}),
@@ -59,6 +63,9 @@ ENCODERS = {
     "hscfvc": ("hscfvc_encode", partial(hybrid, residual_weight=0.6), {}),
     "bow": ("bow_encode", codebook, {}),
     "soft bow": ("bow_encode", codebook, {"top_k": 3}),
+    "hscfvc with focus": ("hscfvc_encode", partial(hybrid, focus=1), {}),
+    "cov": ("second_order_encode", subspace, {}),
+    "llc": ("llc_encode", codebook, {"top_k": 3}),
     "supc": ("supc_encode", coder, {}),
 }
 WITH_BLOCKS = ["fv", "sfv", "vlad", "scfvc", "hscfvc"]

@@ -59,13 +59,14 @@ def test_wide_and_rectified_descriptors(name, width, density):
 
 
 @every_encoder
-def test_a_set_of_many_segments(name):
+def test_a_set_of_many_segments(name, eight_cores):
     case = Case(name, count=5, width=13)
     X = case.untied(case.draw(70_001))
     weights = case.rng.exponential(size=len(X))
     alone = case.fast(X, weights=weights, n_threads=1)
     assert_near(alone, case.plain(X, weights=weights))
-    assert_array_equal(case.fast(X, weights=weights, n_threads=2), alone)
+    for threads in (2, 3, 5, 8):
+        assert_array_equal(case.fast(X, weights=weights, n_threads=threads), alone)
     assert_array_equal(case.fast([X] * 3, weights=[weights] * 3, n_threads=2)[2], alone)
 
 
@@ -73,11 +74,11 @@ def test_a_set_of_many_segments(name):
     ("name", "pooling"), [(name, None) for name in ENCODERS] + [(n, "gmp") for n in WITH_BLOCKS]
 )
 @few_and_many
-def test_same_bits_at_any_thread_count_alone_or_in_a_batch(name, pooling, count):
+def test_same_bits_at_any_thread_count_alone_or_in_a_batch(name, pooling, count, eight_cores):
     case = Case(name, count, width=35, **({"pooling": pooling} if pooling else {}))
     sets = [case.draw(rows) for rows in (1, 0, 49, 980, 3, 2500, 200, 17, 97, 600)]
     alone = [case.fast(X, n_threads=1) for X in sets]
-    for threads in (1, 2, 8):
+    for threads in (1, 2, 3, 5, 8):
         assert_array_equal([case.fast(X, n_threads=threads) for X in sets], alone)
         assert_array_equal(case.fast(sets, n_threads=threads), alone)
         assert_array_equal(case.fast(sets[5:2:-1], n_threads=threads), alone[5:2:-1])

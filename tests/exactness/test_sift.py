@@ -39,6 +39,7 @@ def test_flat_patches_are_zero_and_stay(level):
     assert_allclose(found, reference.dense_sift(image), atol=1e-5)
 
 
-def test_same_bits_at_any_thread_count():
+def test_same_bits_at_any_thread_count(eight_cores):
     image = np.random.default_rng(0).integers(0, 256, (375, 500))
-    assert_array_equal(describe(image, threads=2), describe(image))
+    for threads in (2, 3, 5, 8):
+        assert_array_equal(describe(image, threads=threads), describe(image))

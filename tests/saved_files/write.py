@@ -16,8 +16,13 @@ CODES = {
     "Codebook": lambda X, model: fc.vlad_encode(X, model, power=1, intra=False, l2=False),
     "Dictionary": lambda X, model: fc.matching_pursuit(X, model).toarray(),
     "SupervisedCoder": lambda X, model: fc.supc_encode(X, model, power=1, l2=False),
+    "Subspace": lambda X, model: fc.second_order_encode(X, model, power=1, l2=False),
     "HybridDictionary": lambda X, model: fc.dual_matching_pursuit(X, model)[1].toarray(),
 }
+
+
+def placed(sets):
+    return [fc.DescriptorSet(x, positions=x[:, :2], summary=x[0]) for x in sets]
 
 
 def output(obj, inputs):
@@ -29,6 +34,11 @@ def output(obj, inputs):
         return np.array([obj.model, obj.revision])
     if name in ("Pipeline", "LinearSVM"):
         return obj.decision_function(inputs["images"] if name == "Pipeline" else inputs["vectors"])
+    if name == "VectorPCA":
+        return obj.transform(inputs["vectors"])
+    if name in ("AppendPositions", "ClassToken", "SpatialPyramid", "SetClassifier", "SetRegressor"):
+        run = getattr(obj, "predict_proba", getattr(obj, "predict", obj.transform))
+        return np.array(list(run(placed(inputs["sets"]))))
     return np.array(list(obj.transform(inputs["images" if name == "DenseSIFT" else "sets"][:2])))
 
 
@@ -44,16 +54,24 @@ def examples():
         fc.SCFVC(4, k=2, n_steps=5),
         fc.SupC(4, n_steps=5),
         fc.HSCFVC(3, 2, k1=1, k2=1, n_steps=5, coder_options={"n_steps": 5}),
+        fc.SecondOrder(3),
+        fc.LLC(5, top_k=2),
         fc.BagOfWords(4, top_k=2),
         fc.MeanPooling(),
     ]
-    models = [encoder.fit(sets, y).model_ for encoder in encoders][:5]
+    models = [encoder.fit(sets, y).model_ for encoder in encoders][:6]
     sift = fc.DenseSIFT(3, 3, scales=[1.0])
     pipeline = make_pipeline(sift, fc.DescriptorPCA(2), "passthrough", fc.VLAD(2), fc.LinearSVM())
     others = [
         fc.DescriptorPCA(3, whiten=True).fit(sets),
         fc.LinearSVM().fit(sets[:, 0], np.eye(6, 2, dtype=int)),
         fc.DeepFeatures("someone/network", revision="0123abc", sizes=(224, 448)),
+        fc.VectorPCA(3, whiten=0.5).fit(sets[:, 0]),
+        fc.AppendPositions().fit(sets),
+        fc.ClassToken().fit(placed(sets)),
+        fc.SpatialPyramid(fc.VLAD(2), (1, 2)).fit(placed(sets)),
+        fc.SetClassifier().fit(placed(sets), y),
+        fc.SetRegressor(["mean", fc.VLAD(2)]).fit(sets, sets[:, 0, 0]),
         sift,
         pipeline.fit(images, y),
     ]

@@ -26,14 +26,13 @@ SparseCodes sparse_codes(const HybridDictionary&, const Descriptors&, const Exec
 /// The map x -> matrix (x - origin). `origin` has one row.
 class Projection {
  public:
-  Projection(Matrix matrix, Matrix origin);
+  Projection(Matrix matrix, Matrix origin) : subspace_(matrix, origin) {}
   Index size() const;
   /// Writes size() numbers for each descriptor.
   void apply(const Descriptors&, float* out, const Execution& = {}) const;
 
  private:
-  struct Packed;
-  std::shared_ptr<const Packed> packed_;
+  Subspace subspace_;
 };
 
 }  // namespace fishercore

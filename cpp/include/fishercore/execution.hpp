@@ -8,7 +8,7 @@
 namespace fishercore {
 
 struct Execution {
-  int threads = 0;  ///< 0 takes OpenMP's current limit. Never more than the machine has cores.
+  int threads = 0;  ///< 0 takes OpenMP's current limit. Never more than the process has cores.
   /// Called on the calling thread between small pieces of work. What it throws stops the call.
   std::function<void()> poll = nullptr;
 };

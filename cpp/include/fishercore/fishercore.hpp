@@ -3,5 +3,7 @@
 
 #include "fishercore/codes.hpp"
 #include "fishercore/encoder.hpp"
+#include "fishercore/errors.hpp"
 #include "fishercore/learning.hpp"
+#include "fishercore/products.hpp"
 #include "fishercore/sift.hpp"

@@ -21,9 +21,9 @@ Statistics learning_statistics(const HybridDictionary&, const Descriptors&, cons
 void supervised_codes(const SupervisedCoder&, const Descriptors&, float* out,
                       const Execution& = {});
 /// The gradient of a loss in the weights (`terms`) and the bias (`mass`) of the coder that gave
-/// `codes`. Descriptor i belongs to the set owners[i], and row s of `upstream` is the gradient in
+/// `codes`. Descriptor i belongs to the set set_of[i], and row s of `upstream` is the gradient in
 /// set s's summed codes.
-Statistics coder_gradient(Matrix codes, const Descriptors&, const std::int64_t* owners,
+Statistics coder_gradient(Matrix codes, const Descriptors&, const std::int64_t* set_of,
                           Matrix upstream, const Execution& = {});
 Index code_count(const SupervisedCoder&);
 

@@ -11,6 +11,7 @@ namespace fishercore {
 struct PackedMixture;
 struct PackedDictionary;
 struct PackedAffine;
+struct PackedSubspace;
 
 /// A Gaussian mixture with diagonal covariances. `weights` has one row.
 struct Gmm {
@@ -43,12 +44,19 @@ struct HybridSettings {
   double residual_weight = 1;    ///< Multiplies the residual blocks before the overall length.
   double l1_discriminative = 0;  ///< Positive penalties replace the pursuit by the lasso.
   double l1_residual = 0;
+  double focus = 0;  ///< A descriptor x with the supervised code c counts min(1, |c| / |x|)^focus.
 };
 
 struct HybridDictionary {
   HybridDictionary(Matrix discriminative, Matrix residual, const SupervisedCoder& coder,
                    const HybridSettings& settings = {});
   std::shared_ptr<const PackedDictionary> packed;
+};
+
+/// The coordinates axes (x - origin). `origin` has one row.
+struct Subspace {
+  Subspace(Matrix axes, Matrix origin);
+  std::shared_ptr<const PackedSubspace> packed;
 };
 
 }  // namespace fishercore

@@ -58,7 +58,7 @@ inline Mask among_best(const float* scores, Index count, Index first, Index k) {
 /// Gives each kept candidate exp(sharpness * (score - best)) and the others zero. For each row it
 /// also gives the best score, the least that could have been kept, and the total of the shares.
 void share_out(const float* exact, const std::int32_t* starts, Index rows,
-               const Selection& selection, float* shares, float* bests, float* leasts,
+               const Selection& selection, float* shares, float* bests, float* cutoffs,
                float* totals) {
   const Index k = selection.top_k;
   if (k == 1) {
@@ -70,7 +70,7 @@ void share_out(const float* exact, const std::int32_t* starts, Index rows,
       }
       shares[starts[i]] = 0;
       shares[best] = totals[i] = 1;
-      bests[i] = leasts[i] = exact[best];
+      bests[i] = cutoffs[i] = exact[best];
     }
     return;
   }
@@ -104,7 +104,7 @@ void share_out(const float* exact, const std::int32_t* starts, Index rows,
     least_kept[i] = xsimd::max(minima, best - selection.window);
     return total;
   });
-  reduce_each(rows, kMin, leasts, [&](Index i) { return least_kept[i]; });
+  reduce_each(rows, kMin, cutoffs, [&](Index i) { return least_kept[i]; });
 }
 
 /// Exact scores of the first kLanes rows, one to a lane.
@@ -162,6 +162,21 @@ void share_among_few(Rows rows, const Components& components, const Selection& s
     store(bests + first, best);
     store(totals + first, total);
   }
+}
+
+/// The lower triangle of (B - x)(B - x)', row by row, for the `count` chosen rows B of `centers`.
+void local_products(const float* x, ConstRows centers, const std::int32_t* chosen, Index count,
+                    float* out) {
+  Index a = 0, b = 0;
+  reduce_each(count * (count + 1) / 2, kSum, out, [&](Index) {
+    const float *first = row(centers, chosen[a]), *second = row(centers, chosen[b]);
+    if (++b > a) ++a, b = 0;
+    Vec sum(0.0f);
+    for (Index j = 0; j < centers.width; j += kLanes) {
+      sum = xsimd::fma(load(first + j) - load(x + j), load(second + j) - load(x + j), sum);
+    }
+    return sum;
+  });
 }
 
 }  // namespace

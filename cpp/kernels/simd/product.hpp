@@ -34,6 +34,16 @@ void pack(ConstRows matrix, Index depth, Index columns, float* out) {
   }
 }
 
+/// The same layout from the transpose: `matrix` has a padded row for each step of the depth.
+void pack_transposed(ConstRows matrix, float* out) {
+  for (Index first = 0, width = 0; first < matrix.width; first += width) {
+    width = panel_width(matrix.width - first);
+    for (Index k = 0; k < matrix.count; ++k, out += width) {
+      for (Index j = 0; j < width; j += kLanes) store(out + j, load(row(matrix, k) + first + j));
+    }
+  }
+}
+
 /// One panel over one block of the depth.
 struct PanelProduct {
   Rows rows;

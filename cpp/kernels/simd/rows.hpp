@@ -6,10 +6,6 @@
 namespace fishercore::kernels {
 namespace {
 
-struct Half {
-  std::uint16_t bits;
-};
-
 template <class T>
 float to_float(T value) {
   return static_cast<float>(value);

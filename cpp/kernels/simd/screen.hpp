@@ -41,7 +41,7 @@ void round_rows_as(Rows rows, Rounding rounding, Rows pairs, float* squared_leng
     store(steps + i, xsimd::select(squared <= Vec(rounding.longest_squared), step, Vec(0.0f)));
     store(scales + i, stretch / step);
   }
-  // Adding this rounds a small float to an integer and leaves it in the low bits.
+  // 1.5 * 2^23. Adding it rounds a small float to an integer and leaves it in the low bits.
   const Vec to_low_bits(12582912.0f);
   for (Index i = 0; i < rows.count; ++i) {
     const float* x = row(rows, i);
@@ -87,12 +87,12 @@ inline Vec kth_largest(const float* values, Index count, Index k) {
 /// nothing is selected. The k-th largest among the maxima of groups of columns stands in for the
 /// k-th largest score: it is cheap, and never above it.
 void bound_scores(Rows scores, const Steps& steps, const Selection& selection, float* scratch,
-                  float* leasts) {
+                  float* cutoffs) {
   const Index k = selection.top_k;
   const Index groups = k < 2 ? kLanes : smaller(scores.width, (2 * k + kPad - 1) / kPad * kPad);
   const float *column_steps = steps.columns, *biases = steps.biases;
   const float window = k == 1 ? 0.0f : selection.window;
-  reduce_each(scores.count, kMax, leasts, [&](Index i) {
+  reduce_each(scores.count, kMax, cutoffs, [&](Index i) {
     float* score = row(scores, i);
     const Vec row_step(steps.rows[i]);
     Vec best(-kInfinity);
@@ -110,8 +110,8 @@ void bound_scores(Rows scores, const Steps& steps, const Selection& selection, f
     return best - window;
   });
   if (k < 2) return;
-  reduce_each(scores.count, kMin, leasts, [&](Index i) {
-    return xsimd::max(kth_largest(scratch + i * groups, groups, k), Vec(leasts[i]));
+  reduce_each(scores.count, kMin, cutoffs, [&](Index i) {
+    return xsimd::max(kth_largest(scratch + i * groups, groups, k), Vec(cutoffs[i]));
   });
 }
 
@@ -140,6 +140,8 @@ void add_tails(Rows scores, const float* thresholds, const float* bests, float* 
       const Vec own = load(score + j);
       const Vec gap =
           xsimd::max(xsimd::select(own < threshold, own - best, Vec(kLowest)), Vec(-80));
+      // The bits of e^gap: 2^23 / ln 2 times the gap, plus 127 * 2^23 less 486,411 for the least
+      // mean error. The gap stops at -80, where the result is still a normal number.
       const Vec bits = xsimd::fma(gap, Vec(12102203.0f), Vec(1064866805.0f));
       tail += as_floats(xsimd::to_int(bits));
     }

@@ -1,6 +1,5 @@
 """The ``fishercore`` command."""
 
-import csv
 import io
 import os
 import signal
@@ -10,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 
+from ..errors import InputError, MissingExtraError
 from .options import make_parser
 
-# What the library raises for a bad file, option or installation; anything else is our bug.
-_MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError, csv.Error)
+# A bad file, option, installation or machine. Anything else is our bug, and keeps its traceback.
+_MISTAKES = (InputError, MissingExtraError, OSError, MemoryError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
     try:
         with _command_line_manners():
-            import_module(f".{args.command}", __name__).run(args)
+            getattr(import_module(f".{args.module}", __name__), args.command)(args)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader (head, say) has left; the flush at exit must not complain again.
@@ -43,13 +43,13 @@ def main(argv: Sequence[str] | None = None) -> int:
 @contextmanager
 def _command_line_manners() -> Iterator[None]:
     """Give each warning one line, and clean up after a scheduler's SIGTERM as after Ctrl-C."""
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+            warnings.filterwarnings("always", "left out")
             # Pillow's warning would only precede our own error for the same image.
             warnings.filterwarnings("ignore", ".*decompression bomb")
             yield

@@ -1,13 +1,13 @@
-"""``fishercore demo``: both sparse-coding encoders on scikit-learn's bundled digits."""
+"""``fishercore info``, and ``demo``: both sparse-coding encoders on scikit-learn's digits."""
 
 import argparse
+import json
 import time
 
 import numpy as np
 from numpy.typing import NDArray
 
 import fishercore as fc
-from fishercore import reference
 
 _PATCH = 5
 _COMPARED = 100  # images that the slow reference encodes
@@ -23,7 +23,11 @@ def _patches(images: NDArray[np.float64]) -> NDArray[np.float32]:
     return np.concatenate(parts, axis=2, dtype=np.float32)
 
 
-def run(args: argparse.Namespace) -> None:
+def info(args: argparse.Namespace) -> None:
+    print(json.dumps(fc.info(), indent=2))
+
+
+def demo(args: argparse.Namespace) -> None:
     """Learn, encode and classify; print the accuracy and the speed against the reference."""
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split
@@ -55,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
         vectors = encode(test, model)
         ours = (time.perf_counter() - start) / len(test)
         start = time.perf_counter()
-        exact = [getattr(reference, f"{name}_encode")(each, model) for each in test[:_COMPARED]]
+        exact = [getattr(fc.reference, f"{name}_encode")(each, model) for each in test[:_COMPARED]]
         plain = (time.perf_counter() - start) / _COMPARED
         accuracy = svm.fit(training_vectors, labels).score(vectors, truth)
         distance = np.median(np.linalg.norm(vectors[:_COMPARED] - exact, axis=1))

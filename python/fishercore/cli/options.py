@@ -2,18 +2,37 @@
 
 import argparse
 import math
+import textwrap
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-_ENCODERS = "fv, sfv, vlad, bow, scfvc, hscfvc, supc or mean"
+from .. import __version__
+from ..encoders import METHODS
+
+_ENCODERS = ", ".join(
+    ["auto (the default)", *(n for m in METHODS.values() for n in (m.name, *m.presets)), "cls"]
+)
 _DATA = "a folder with one subfolder per class, or a CSV with the columns path and label"
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see '{self.prog} --help')\n")
+
+    def format_help(self) -> str:
+        if self.get_default("set") is None:
+            return super().format_help()
+        from ..jobs.building import settable_by_name  # Slow to import, so only when it is shown.
+
+        lines = [
+            textwrap.fill(
+                ", ".join(names), 79, initial_indent=f"  {owner:9}", subsequent_indent=" " * 11
+            )
+            for owner, names in settable_by_name().items()
+        ]
+        return "\n".join([super().format_help(), "names that --set takes:", *lines, ""])
 
 
 def _between(kind: type, low: float, high: float, wanted: str) -> Callable[[str], Any]:
@@ -63,6 +82,18 @@ def _add_learning(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE",
         help="a parameter of the encoder (n_components=64) or the features (features.step=8)",
     )
+    add("--pyramid", action="store_true", help="pool in cells of the image too: 1x1, 2x2 and 3x1")
+    add(
+        "--task",
+        choices=["classification", "regression"],
+        help="regression takes the labels as numbers",
+    )
+    add("--label-column", metavar="NAME", help="a CSV's column of labels (default: label)")
+    add(
+        "--group-column",
+        metavar="NAME",
+        help="files that agree in it, such as a patient's, are held out together (default: group)",
+    )
     add("--max-descriptors", type=_COUNT, metavar="N", help="size of the training sample")
     add("--C", type=_POSITIVE, help="the SVM's weight of the loss (default: 10)")
     add("--seed", type=_WHOLE, default=0, help="seed of every random choice (default: 0)")
@@ -71,11 +102,21 @@ def _add_learning(parser: argparse.ArgumentParser) -> None:
 def _add_model_and_inputs(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, help="a file from 'fishercore fit' or fishercore.save")
-    add("inputs", type=Path, nargs="+", help="images, .npy files, folders, CSVs with a path column")
+    add("inputs", type=Path, nargs="+", help="images, files of descriptors, folders, CSVs of paths")
     add("--device", help="where a network runs, such as cuda (default: cpu)")
 
 
 def _add_running(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading").add_argument
+    add(
+        "--path-column",
+        default="path",
+        metavar="NAME",
+        help="a CSV's column of files (default: path)",
+    )
+    add("--root", type=Path, metavar="DIR", help="where a CSV's paths start (default: its folder)")
+    add("--key", metavar="NAME", help="the array of descriptors, in files with several")
+    add("--page", type=_WHOLE, metavar="N", help="the page, from 0, of images with several")
     add = parser.add_argument_group("running").add_argument
     add("--skip-unreadable", action="store_true", help="leave out and list undecodable files")
     add("--threads", type=_COUNT, metavar="N", help="threads to use (default: every core)")
@@ -85,38 +126,55 @@ def _add_running(parser: argparse.ArgumentParser) -> None:
 
 
 def make_parser() -> argparse.ArgumentParser:
-    """Build the parser; each command is the module of its name."""
+    """Build the parser; each command is the function of its name in its module."""
     parser = _Parser(prog="fishercore", description="Fisher vectors, from images to classifiers.")
     parser.set_defaults(traceback=False)
+    parser.add_argument("--version", action="version", version=f"fishercore {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        own.set_defaults(module=module)
+        return own
 
-    command("demo", "learn, encode and classify bundled digits")
+    command("demo", "demo", "learn, encode and classify bundled digits")
 
-    fit = command("fit", "learn a classifier and save it")
+    fit = command(
+        "fit", "learning", "learn a classifier, or without labels an encoder, and save it"
+    )
     add = fit.add_argument
     add("train", type=Path, help=_DATA)
     add("-o", "--output", type=Path, required=True, metavar="MODEL.npz", help="the file to write")
-    add("--encoder", default="sfv", metavar="NAME", help=f"{_ENCODERS} (default: sfv)")
+    add("--encoder", metavar="NAME", help=_ENCODERS)
     add("--overwrite", action="store_true", help="replace an existing model file")
     _add_learning(fit)
 
-    encode = command("encode", "write one vector per file; run it again to resume")
+    encode = command("encode", "applying", "write one vector per file; run it again to resume")
     _add_model_and_inputs(encode)
     add = encode.add_argument
     add("-o", "--output", type=Path, required=True, metavar="OUT.npy", help="the file to write")
     add("--dtype", choices=["float32", "float16"], default="float32", help="(default: float32)")
     add("--overwrite", action="store_true", help="replace finished or conflicting work")
 
-    predict = command("predict", "print each file's label as CSV")
+    predict = command("predict", "applying", "print each file's label as CSV")
     _add_model_and_inputs(predict)
     add = predict.add_argument
     add("--json", type=Path, metavar="FILE", help="write the labels and scores as JSON")
+    add(
+        "--top",
+        type=_COUNT,
+        metavar="N",
+        help="print the N likeliest labels, with their probabilities",
+    )
+    add(
+        "--reject",
+        type=_between(float, -1e-9, 1 + 1e-9, "from 0 to 1"),
+        metavar="P",
+        help="leave the label empty if its probability is under P",
+    )
     add("--heatmaps", type=Path, metavar="DIR", help="draw what each image's label rests on")
 
-    evaluate = command("evaluate", "compare encoders by accuracy and time")
+    evaluate = command("evaluate", "learning", "compare encoders by accuracy and time")
     add = evaluate.add_argument
     add("train", type=Path, help=_DATA)
     split = evaluate.add_mutually_exclusive_group().add_argument
@@ -128,12 +186,22 @@ def make_parser() -> argparse.ArgumentParser:
         metavar="F",
         help="share of each class to hold out without --test (default: 0.3)",
     )
-    add("--encoder", default="sfv", metavar="NAME,...", help=f"{_ENCODERS}, or all (default: sfv)")
+    split(
+        "--folds",
+        type=_COUNT,
+        metavar="N",
+        help="cross-validate, so that every file is held out once",
+    )
+    add("--encoder", metavar="NAME,...", help=f"{_ENCODERS}, or all the single ones")
+    add(
+        "--predictions", type=Path, metavar="FILE.csv", help="write each held-out file's prediction"
+    )
+    add("--html", type=Path, metavar="FILE", help="write a page with the confusions and mistakes")
     add("--json", type=Path, metavar="FILE", help="write the results as JSON")
     add("--plots", type=Path, metavar="DIR", help="draw accuracy against time, and confusions")
     _add_learning(evaluate)
 
     for each in (fit, encode, predict, evaluate):
         _add_running(each)
-    command("info", "print the version, instruction set and threads")
+    command("info", "demo", "print the version, instruction set and threads")
     return parser

@@ -1,59 +1,41 @@
-"""Where a command's work runs: on this machine's threads or on a Dask cluster."""
+"""Turns ``--threads``, ``--scheduler`` and the like into the keywords of a job."""
 
 import argparse
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from .. import _core
-from .._executor import map_sets
-from .._extras import require
-from .._progress import progress_bar
-
-
-@dataclass(frozen=True)
-class Runner:
-    """The options that change how work is done, but not its result."""
-
-    cores: int
-    executor: Executor | None
-    progress: bool | None
-
-    def map(
-        self, function: Callable[..., Any], sets: Sequence[Any], title: str, **options: Any
-    ) -> Iterator[Any]:
-        """Yield the results of `map_sets` under a progress bar."""
-        results = map_sets(function, sets, executor=self.executor, **options)
-        with closing(results), progress_bar(self.progress, len(sets), title) as bar:
-            for result in results:
-                yield result
-                bar.update(1)
+from .._running.extras import require
+from .._running.threads import thread_count, thread_limit
 
 
 @contextmanager
-def running(args: argparse.Namespace) -> Iterator[Runner]:
-    """Apply ``--threads``, ``--scheduler`` and ``--quiet``.
-
-    Enter it once a network is loaded: the limit reaches only the libraries imported by then.
-    """
+def running(args: argparse.Namespace) -> Iterator[dict[str, Any]]:
     with ExitStack() as stack:
+        executor = None
         if args.threads:
-            stack.enter_context(threadpool_limits(_core.thread_count(args.threads)))
-        cores, executor = _core.thread_count(0), None
+            # The first reaches the libraries that are loaded by now, and the second a network.
+            stack.enter_context(threadpool_limits(thread_count(args.threads)))
+            stack.enter_context(thread_limit(thread_count(args.threads)))
         if args.scheduler:
             distributed = require("distributed", "dask")
             client = stack.enter_context(distributed.Client(args.scheduler, set_as_default=False))
             if not client.nthreads():
                 warnings.warn(f"{args.scheduler} has no workers yet; waiting for one", stacklevel=1)
                 client.wait_for_workers(1)
-            cores, executor = sum(client.nthreads().values()), client.get_executor(pure=False)
+            executor = client.get_executor(pure=False)
+            executor.cores = sum(client.nthreads().values())  # For the times of an evaluation.
         try:
-            yield Runner(cores, executor, False if args.quiet else None)
+            yield {
+                "executor": executor,
+                "progress": False if args.quiet else None,
+                "skip_unreadable": args.skip_unreadable,
+                "key": args.key,
+            }
         except Exception as error:
             if args.scheduler and isinstance(error, CancelledError | distributed.KilledWorker):
                 raise OSError(f"the cluster at {args.scheduler} failed: {error!r}") from error

@@ -1,36 +1,16 @@
-"""scikit-learn estimators over the functions."""
+"""scikit-learn estimators over the functions, and the runner of a list of them."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
+from .automatic import SetClassifier, SetRegressor
+from .class_token import ClassToken
 from .contributions import descriptor_contributions
-from .pca import DescriptorPCA
-from .pooled import HSCFVC, SCFVC, VLAD, BagOfWords, FisherVector, MeanPooling, SupC
+from .pca import DescriptorPCA, VectorPCA
+from .pooled import ENCODERS, ESTIMATORS
+from .positions import AppendPositions, SpatialPyramid
 from .svm import LinearSVM
 
-# The command line's names for the encoders
-ENCODERS: dict[str, Callable[..., Any]] = {
-    "fv": FisherVector,
-    "sfv": partial(FisherVector, top_k=5),
-    "vlad": VLAD,
-    "bow": BagOfWords,
-    "scfvc": SCFVC,
-    "hscfvc": HSCFVC,
-    "supc": SupC,
-    "mean": MeanPooling,
-}
+globals().update(ESTIMATORS)
 
 __all__ = [
-    "ENCODERS",
-    "HSCFVC",
-    "SCFVC",
-    "VLAD",
-    "BagOfWords",
-    "DescriptorPCA",
-    "FisherVector",
-    "LinearSVM",
-    "MeanPooling",
-    "SupC",
-    "descriptor_contributions",
-]
+    "ENCODERS", "AppendPositions", "ClassToken", "DescriptorPCA", "LinearSVM", "SetClassifier",
+    "SetRegressor", "SpatialPyramid", "VectorPCA", "descriptor_contributions", *ESTIMATORS,
+]  # fmt: skip

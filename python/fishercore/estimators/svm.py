@@ -1,49 +1,64 @@
-"""A one-against-rest linear SVM that stays quick and small on very wide vectors."""
+"""A one-against-rest linear SVM for vectors of any width and number."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import KW_ONLY, dataclass
-from numbers import Real
+import warnings
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.svm import LinearSVC, OneClassSVM
-from sklearn.utils.multiclass import check_classification_targets, is_multilabel
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
-from threadpoolctl import threadpool_limits
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.metaestimators import available_if
 
-from .. import _core
-from .._checks import positive_int, thread_option
+from .._options import Option, anything, instance_of, one_of, or_else, positive, positive_int
+from .._running.threads import N_THREADS, PROGRESS
+from ..errors import InputError, InputTypeError
+from ..learning.linear import anchor_of, fit_linear, linear_scores
+from ..learning.losses import SquaredHinge
+from ..learning.products import CentredMatrix
+from ..sets.numbers import real_array
+from .base import Stage, with_options
+from .calibration import calibrate, probabilities
+from .folds import fold_numbers, group_numbers, held_out, strata_of_classes
+from .matrices import as_matrix
+from .targets import Classes, balanced_weights, read_classes
 
-_INPUT = {"accept_sparse": "csr", "dtype": [np.float32, np.float64, np.float16]}
-_STRIP = 1024  # columns handled at once, so that the vectors are never copied whole
-_BAND = 512  # rows of the Gram matrix computed at once
-_MARGIN_TOLERANCE = 1e-3  # in the worst case, which is a classifier that has learned nothing
-
-# One row per classifier: coefficients, intercepts, passes over the data
-_Solution = tuple[NDArray[Any], NDArray[Any], NDArray[Any]]
+_CALIBRATION_VECTORS = 2000
 
 
-@dataclass(eq=False, repr=False)
-class LinearSVM(ClassifierMixin, BaseEstimator):
+@with_options(
+    Option(
+        "C",
+        10,
+        positive,
+        "float",
+        "Weight of the loss. The default suits vectors of unit length.",
+        positional=True,
+    ),
+    Option(
+        "class_weight",
+        None,
+        or_else(instance_of(Mapping), None, "balanced"),
+        'dict or "balanced"',
+        "Multiplies the loss of each class's vectors.",
+    ),
+    Option(
+        "solver",
+        "auto",
+        one_of("auto", "gram", "direct"),
+        '{"auto", "gram", "direct"}',
+        'All find the same classifier. "gram" works on the inner products of the vectors, and '
+        '"auto" takes it when that is quicker.',
+    ),
+    Option("max_iter", 1000, positive_int, "int", "The most iterations."),
+    Option("random_state", 0, anything, "int", "It has no effect: the solver draws nothing."),
+    PROGRESS,
+    N_THREADS,
+)
+class LinearSVM(ClassifierMixin, Stage):
     """One-against-rest linear SVM with the squared hinge loss, as in ``LinearSVC``.
 
-    Parameters
-    ----------
-    C : float
-        Weight of the loss. The default suits vectors of unit length.
-    solver : {"auto", "gram", "direct"}
-        Both solvers find the same classifier. ``"gram"`` works on the inner products of the
-        vectors, and ``"auto"`` takes it when they are dense and wider than they are many.
-    max_iter : int
-        Most passes over the vectors, for each class.
-    random_state : int
-        Seeds the order in which the direct solver visits the vectors.
-    n_threads : int, optional
-        Threads of the Gram solver. The result does not depend on it.
+    <parameters>
 
     Attributes
     ----------
@@ -53,54 +68,64 @@ class LinearSVM(ClassifierMixin, BaseEstimator):
         One row and one number per class; with two classes, those of the second only.
     multilabel_ : bool
         Whether ``predict`` returns an indicator matrix.
+
+    Examples
+    --------
+    >>> fc.LinearSVM().fit([[0, 1], [1, 0]], ["up", "right"]).predict([[0.1, 0.8]])
+    array(['up'], dtype='<U5')
     """
 
-    C: float = 10
-    _: KW_ONLY
-    solver: str = "auto"
-    max_iter: int = 1000
-    random_state: int | None = 0
-    n_threads: int | None = None
+    takes, gives = "vectors", "predictions"
+    C: float
+    class_weight: Any
+    solver: str
+    n_threads: int | None
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from vectors ``X`` and class labels or a multi-label indicator matrix ``y``."""
-        if not (isinstance(self.C, Real) and 0 < self.C < np.inf):
-            raise ValueError(f"C must be a positive number, got {self.C!r}")
-        if self.solver not in ("auto", "gram", "direct"):
-            raise ValueError(f"solver must be 'auto', 'gram' or 'direct', got {self.solver!r}")
-        positive_int(self.max_iter, "max_iter")
-        X, y = validate_data(self, X, y, multi_output=True, **_INPUT)
-        multilabel = is_multilabel(y)
-        classes, targets = _indicator_targets(y) if multilabel else _class_targets(y)
+        options = self.check()
+        X = as_matrix(self, X, fitting=True, sparse=True)
+        if hasattr(X, "toarray") and self.solver == "gram":
+            raise InputTypeError("solver='gram' does not support sparse vectors; use 'direct'")
+        classes = read_classes(y, X.shape[0])
+        weights = options["C"] * self._weights(classes, sample_weight)
+        outputs = slice(len(classes.names) == 2 and not classes.multilabel, None)
+        members = classes.members[outputs]
+        weights = np.broadcast_to(weights, classes.members.shape)[outputs]
 
-        wide = not sparse.issparse(X) and X.shape[1] > X.shape[0]
-        gram = wide if self.solver == "auto" else self.solver == "gram"
-        varies = targets.any(axis=1) & ~targets.all(axis=1)
+        varies = members.any(axis=1) & ~members.all(axis=1)
         # A label that all vectors have, or none, gets a constant score.
-        coef = np.zeros((len(targets), X.shape[1]), np.float32)
-        intercept = np.where(targets[:, 0], 1.0, -1.0)
-        passes = np.zeros(len(targets), int)
+        coef = np.zeros((len(members), X.shape[1]), np.float32)
+        intercept, n_iter = np.where(members[:, 0], 1.0, -1.0), 0
         if varies.any():
-            solve = self._solve_gram if gram else self._solve_direct
-            signs = np.where(targets[varies], 1.0, -1.0)
-            coef[varies], intercept[varies], passes[varies] = solve(X, signs)
-        self.classes_: NDArray[Any] = classes
-        self.multilabel_: bool = multilabel
-        self.coef_: NDArray[Any] = coef
-        self.intercept_: NDArray[Any] = intercept
-        self.n_iter_ = int(passes.max())
+            matrix = CentredMatrix(X, self.n_threads)
+            loss = SquaredHinge(
+                np.where(members[varies], np.float32(1), np.float32(-1)), weights[varies]
+            )
+            coef[varies], intercept[varies], solution = fit_linear(
+                matrix,
+                loss,
+                anchor_of(matrix),
+                form=self.solver,
+                max_iter=options["max_iter"],
+                progress=options["progress"],
+            )
+            n_iter = solution.n_iter
+            if not solution.converged:
+                message = f"the SVM had not converged after max_iter={n_iter} iterations"
+                warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self.__dict__.pop("slope_", None)
+        self.classes_, self.multilabel_ = classes.names, classes.multilabel
+        self.coef_, self.intercept_, self.n_iter_ = coef, intercept, n_iter
         return self
 
     def decision_function(self, X: Any) -> NDArray[Any]:
         """Return one score per vector and class; with two classes, the second's only."""
-        check_is_fitted(self, "coef_")
-        X = validate_data(self, X, reset=False, **_INPUT)
-        # In strips for float16, which NumPy would convert all at once.
-        split = _strips if X.dtype == np.float16 else lambda matrix: [matrix]
-        scores = self.intercept_
-        for vectors, coef in zip(split(X), split(self.coef_), strict=True):
-            scores = scores + vectors @ coef.T
-        return scores[:, 0] if len(self.coef_) == 1 else scores
+        coef = self._fitted("coef_")
+        scores = linear_scores(
+            as_matrix(self, X, sparse=True), coef, self.intercept_, self.n_threads
+        )
+        return scores[:, 0] if len(coef) == 1 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Return the best class of each vector, or an indicator matrix if fitted on one."""
@@ -109,90 +134,65 @@ class LinearSVM(ClassifierMixin, BaseEstimator):
             return (scores > 0).astype(int)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
-    def _solve_direct(self, X: Any, signs: NDArray[Any]) -> _Solution:
-        X = X.astype(np.float64, copy=False)
-        svm = LinearSVC(C=self.C, tol=1e-5, max_iter=self.max_iter, random_state=self.random_state)
-        rows = []
-        # One class at a time, because liblinear's random generator is global.
-        with threadpool_limits(1, "blas"):
-            for sign in signs:
-                svm.fit(X, sign)
-                rows.append((svm.coef_[0], svm.intercept_[0], svm.n_iter_))
-        coef, intercept, passes = map(np.array, zip(*rows, strict=True))
-        return coef, intercept, passes
+    def calibrate(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """After `fit`, learn `predict_proba` from a twin that sees only a part of the vectors."""
+        classes = read_classes(y, X.shape[0])
+        strata, numbers = strata_of_classes(classes.members), group_numbers(groups, X.shape[0])
+        marked = held_out(strata, numbers, 0.25, 0)
+        # A limited number of each class, so that this costs less than the fit.
+        ranks = fold_numbers(
+            strata, np.arange(len(strata)), 1 + len(strata) // _CALIBRATION_VECTORS, 0
+        )
+        held, learned = (np.flatnonzero(side & (ranks == 0)) for side in (marked, ~marked))
+        members = classes.members.T
+        if len(held) and members[learned].any(axis=0).sum() > 1:
+            twin = LinearSVM(
+                self.C,
+                class_weight="balanced" if self.class_weight else None,
+                n_threads=self.n_threads,
+            )
+            twin.fit(X[learned], members[learned].astype(int))
+            scores = twin.decision_function(X[held]).T
+            own = Classes(classes.names, members[held].T, classes.multilabel)
+            self.slope_ = float(calibrate(scores, own).slope)
+        return self
 
-    def _solve_gram(self, X: Any, signs: NDArray[Any]) -> _Solution:
-        """Solve LinearSVC's dual, min a'Qa / 2 - sum(a) over a >= 0, with libsvm.
+    @available_if(lambda self: hasattr(self, "slope_"))
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        """Return each class's probability. It needs `calibrate`."""
+        return self.probabilities(self.scores(X))
 
-        Q = yy' * (XX' + 1) + I / 2C. Up to its scale, the solution is that of min a'Qa over the
-        simplex, which is the one-class SVM with kernel Q and nu = 1 / n. (SVC would leave the
-        intercept unpenalised, and so find another classifier.)
-        """
-        if sparse.issparse(X):
-            raise TypeError("solver='gram' does not support sparse vectors; use solver='direct'")
-        n, threads = len(X), _core.thread_count(thread_option(self.n_threads))
-        gram = _gram_matrix(X, threads)
-        gram += 1
-        # libsvm keeps Q in float32: a smaller ridge would be lost, and Q could turn singular.
-        ridge = np.maximum(0.5 / self.C, 1e-6 * gram.diagonal())
-        gram[np.diag_indices(n)] += ridge
-        tol = _MARGIN_TOLERANCE / (1 / ridge).sum()  # the divisor bounds sum(a)
-        steps = min(self.max_iter * n, np.iinfo(np.int32).max)
+    def scores(self, vectors: Any) -> NDArray[Any]:
+        """Like `decision_function`, but always with a column for each class."""
+        scores = self.decision_function(vectors)
+        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
-        def solve(sign: NDArray[Any]) -> tuple[NDArray[Any], int]:
-            kernel = gram * sign
-            kernel *= sign[:, None]
-            svm = OneClassSVM(kernel="precomputed", nu=1 / n, tol=tol, max_iter=steps).fit(kernel)
-            dual = np.zeros(n)
-            dual[svm.support_] = svm.dual_coef_[0] / svm.offset_[0]
-            return dual * sign, -(-svm.n_iter_ // n)
+    def probabilities(self, scores: NDArray[Any]) -> NDArray[Any]:
+        return probabilities(self._fitted("slope_") * scores, self.multilabel_)
 
-        # Each worker holds its own Q; together they take about as much memory as X at most.
-        workers = min(threads, max(2, X.nbytes // gram.nbytes))
-        with ThreadPoolExecutor(workers) as pool:
-            duals, passes = map(np.array, zip(*pool.map(solve, signs), strict=True))
-        with threadpool_limits(1, "blas"):
-            coef = np.hstack([(duals @ strip).astype(np.float32) for strip in _strips(X)])
-        return coef, duals.sum(axis=1), passes
+    def _weights(self, classes: Classes, sample_weight: Any) -> NDArray[np.float64]:
+        count = classes.members.shape[1]
+        weights = np.asarray(
+            real_array(1 if sample_weight is None else sample_weight, "sample_weight"), float
+        )
+        if weights.shape not in ((), (count,)) or not np.all((weights >= 0) & (weights < np.inf)):
+            raise InputError(f"sample_weight must be {count} finite numbers, none negative")
+        if not weights.any():
+            raise InputError("every sample_weight is zero")
+        if self.class_weight is None:
+            return weights
+        if self.class_weight == "balanced":
+            return weights * balanced_weights(classes, weights)
+        for name in self.class_weight.keys() - set(classes.names.tolist()):
+            raise InputError(f"class_weight names {name!r}, which is not one of the classes")
+        own = np.array([self.class_weight.get(name, 1) for name in classes.names.tolist()], float)
+        if not np.all((own >= 0) & (own < np.inf)):
+            raise InputError("class_weight must hold finite numbers, none negative")
+        per_label = np.where(classes.members, own[:, None], 1)
+        return weights * (per_label if classes.multilabel else per_label.prod(axis=0))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         tags.input_tags.sparse = self.solver != "gram"
         return tags
-
-
-def _indicator_targets(y: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    y = y.toarray() if sparse.issparse(y) else y
-    if not np.isin(y, (0, 1)).all():
-        raise ValueError("a matrix of labels must hold only zeros and ones, a column per class")
-    return np.arange(y.shape[1]), y.T == 1
-
-
-def _class_targets(y: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    y = column_or_1d(y, warn=True)
-    check_classification_targets(y)
-    classes, numbers = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(f"a classifier needs two classes or more, got one class: {classes[0]}")
-    first = 1 if len(classes) == 2 else 0
-    return classes, np.arange(first, len(classes))[:, None] == numbers
-
-
-def _strips(X: NDArray[Any]) -> Iterator[NDArray[np.float32]]:
-    for start in range(0, X.shape[1], _STRIP):
-        yield np.ascontiguousarray(X[:, start : start + _STRIP], np.float32)
-
-
-def _gram_matrix(X: NDArray[Any], threads: int) -> NDArray[np.float64]:
-    """X X', through the core because BLAS rounds differently at each thread count."""
-    gram = np.zeros((len(X), len(X)))
-    bands = [(start, start + _BAND) for start in range(0, len(X), _BAND)]
-    for strip in _strips(X):
-        origin = np.zeros(strip.shape[1], np.float32)
-        for start, stop in bands:
-            product = _core.Projection(strip[start:stop], origin)
-            gram[start:, start:stop] += product.apply(strip[start:], 0, threads)
-    for start, stop in bands:
-        gram[start:stop, stop:] = gram[stop:, start:stop].T
-    return gram

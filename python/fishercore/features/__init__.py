@@ -1,7 +1,7 @@
 """From images to sets of descriptors."""
 
+from ..errors import UnreadableImageError
 from .deep import DeepFeatures
-from .images import UnreadableImageError
 from .sift import DenseSIFT
 
 __all__ = ["DeepFeatures", "DenseSIFT", "UnreadableImageError"]

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from .. import _core
-from .._checks import real_number
 
 
 def floats(array: np.ndarray) -> np.ndarray:
@@ -34,11 +33,3 @@ def unit_rows(rows: np.ndarray) -> np.ndarray:
     """Rows of length one; zero rows stay zero."""
     lengths = np.sqrt(squared_lengths(rows))
     return floats(rows / np.where(lengths > 0, lengths, 1)[:, None])
-
-
-def real_option(value: float, name: str, positive: bool = False) -> float:
-    """A finite number that is not negative or, if ``positive``, is above zero."""
-    if not 0 <= real_number(value, name) < math.inf or (positive and value == 0):
-        kind = "positive" if positive else "non-negative"
-        raise ValueError(f"{name} must be finite and {kind}, not {value!r}")
-    return float(value)

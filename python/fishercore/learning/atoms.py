@@ -11,12 +11,15 @@ from typing import TypeVar
 import numpy as np
 
 from .. import _core
-from .._progress import progress_bar
+from .._options import Option, or_else, positive_int
+from .._running.progress import progress_bar
+from ..encoders import METHODS, Encoder
+from ..errors import InputError
 from ..models import Dictionary, HybridDictionary
 from .arithmetic import floats, product, squared_lengths, unit_rows
-from .training import Statistics, TrainingData
+from .training import TrainingData, gives_only_zeros
 
-Model = TypeVar("Model", Dictionary, HybridDictionary)
+AnyDictionary = TypeVar("AnyDictionary", Dictionary, HybridDictionary)
 
 BATCH_ROWS = 1024
 MOST_STEPS, LEAST_STEPS = 400, 100  # By default; between them, PASSES over the sample.
@@ -26,11 +29,28 @@ RESEED_EVERY = 10
 RESEED_UNTIL = 0.75  # Of the steps: new atoms need time to settle.
 DUPLICATE_COSINE = 0.99
 FULL_PASSES = 5  # After the mini-batches, when max_descriptors is None.
+FULL_STEPS_SETS = 80
 
 
-def default_steps(steps: int, total: int, width: int) -> int:
-    """``steps`` of a default ``total``, lowered in proportion to about a third of the width."""
-    return min(steps, max(1, round(steps * width / (3 * total))))
+N_STEPS = Option(
+    "n_steps",
+    None,
+    or_else(positive_int, None),
+    "int",
+    "Mini-batches, each of 1,024 descriptors. By default 20 passes, in 100 to 400 of them. With "
+    "max_descriptors=None, five passes over all the sets follow.",
+)
+
+
+def default_steps(steps: int, total: int, data: TrainingData) -> int:
+    """``steps`` of a default ``total``, lowered in proportion for narrow rows and for few sets.
+
+    With few sets, long codes rebuild the training rows far better than new ones.
+    """
+    share = min(
+        1, data.width / (3 * total), data.sample.n_sets / FULL_STEPS_SETS if data.automatic else 1
+    )
+    return max(1, round(steps * share))
 
 
 def candidate_atoms(data: TrainingData, n_atoms: int) -> np.ndarray:
@@ -38,7 +58,9 @@ def candidate_atoms(data: TrainingData, n_atoms: int) -> np.ndarray:
     return data.distinct_rows(max(1024, 4 * n_atoms), n_atoms, "atoms", nonzero=True)[0]
 
 
-def residuals(model: Model, atoms: np.ndarray, rows: np.ndarray, threads: int) -> np.ndarray:
+def residuals(
+    model: AnyDictionary, atoms: np.ndarray, rows: np.ndarray, threads: int
+) -> np.ndarray:
     from scipy.sparse import csr_array
 
     codes = csr_array(_core.sparse_codes(model._packed, rows, threads), (len(rows), len(atoms)))
@@ -47,14 +69,15 @@ def residuals(model: Model, atoms: np.ndarray, rows: np.ndarray, threads: int) -
 
 def learn_atoms(
     data: TrainingData,
-    build: Callable[[np.ndarray], Model],
+    build: Callable[[np.ndarray], AnyDictionary],
     atoms: np.ndarray,
     candidates: np.ndarray,
     n_steps: int | None,
     split: int = 0,
-) -> Model:
+) -> AnyDictionary:
     """Improve ``atoms``, which ``build`` makes a model of. Residual atoms start at ``split``."""
-    model = _checked(build(atoms))
+    model = build(atoms)
+    _encoder_of(model)
     n_steps = n_steps or min(max(PASSES * len(data.rows) // BATCH_ROWS, LEAST_STEPS), MOST_STEPS)
     moments = np.zeros((len(atoms), data.width + len(atoms)))
     # Only the pull to the supervised code gives an atom's length a meaning.
@@ -63,7 +86,7 @@ def learn_atoms(
     with progress_bar(data.progress, n_steps + passes, "Dictionary") as bar:
         for step in range(1, n_steps + 1):
             moments *= (1 - 1 / step) ** FORGETTING
-            moments += _moments(data.on_sample(model, data.pick(BATCH_ROWS)), atoms)
+            moments += data.on_sample(model, data.pick(BATCH_ROWS)).terms
             atoms = _stretch(solve_atoms(atoms, moments), moments, free)
             if step % RESEED_EVERY == 0 and step <= RESEED_UNTIL * n_steps:
                 wasted = _wasted(atoms, moments, split)
@@ -75,13 +98,19 @@ def learn_atoms(
             model = build(atoms)
             bar.update(1)
         for _ in range(passes):
-            moments = _moments(data.on_everything(model), atoms)
+            moments = data.on_everything(model).terms
             atoms = _stretch(solve_atoms(atoms, moments, sweeps=3), moments, free)
             model = build(atoms)
             bar.update(1)
     if not moments.any():
-        raise ValueError("every code is zero, so no atom can be learned: lower the l1 penalty")
-    return _checked(model)
+        raise InputError("every code is zero, so no atom can be learned: lower the l1 penalty")
+    if gives_only_zeros(_encoder_of(model), data):
+        raise InputError(
+            "these atoms leave no residual on the descriptors, so every vector would be zero: use "
+            "fewer atoms or steps, give each dictionary an l1 penalty, or try VLAD or a bag of "
+            "words"
+        )
+    return model
 
 
 def solve_atoms(atoms: np.ndarray, moments: np.ndarray, sweeps: int = 1) -> np.ndarray:
@@ -105,10 +134,6 @@ def _stretch(atoms: np.ndarray, moments: np.ndarray, first: int) -> np.ndarray:
     return floats(atoms / lengths[:, None])
 
 
-def _moments(statistics: Statistics, atoms: np.ndarray) -> np.ndarray:
-    return statistics.terms[:, : sum(atoms.shape)]
-
-
 def _usage(atoms: np.ndarray, moments: np.ndarray) -> np.ndarray:
     return moments.diagonal(atoms.shape[1])
 
@@ -123,11 +148,7 @@ def _wasted(atoms: np.ndarray, moments: np.ndarray, split: int) -> np.ndarray:
     return np.flatnonzero(np.concatenate(unused) | (cosines.max(axis=1) > DUPLICATE_COSINE))
 
 
-def _checked(model: Model) -> Model:
-    """Making an encoder refuses a model whose steps leave no residual."""
-    pooling = (0.5, True, True, 0.0)
-    if isinstance(model, Dictionary):
-        _core.scfvc_encoder(model._packed, pooling)
-    else:
-        _core.hscfvc_encoder(model._packed, True, True, pooling)
-    return model
+def _encoder_of(model: Dictionary | HybridDictionary) -> _core.Encoder:
+    """Making one refuses a model whose steps leave no residual on any descriptors."""
+    method = METHODS["scfvc" if isinstance(model, Dictionary) else "hscfvc"]
+    return Encoder.of(method, model, {}).core

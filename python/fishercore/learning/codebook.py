@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from concurrent.futures import Executor
-from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._checks import positive_int
-from .._progress import progress_bar
+from .._options import REQUIRED, Option, instance_of, non_negative, or_else, positive_int
+from .._running.progress import progress_bar
+from ..encoders.encoder import Growth
+from ..errors import InputError
 from ..models import Codebook, FitReport
-from .arithmetic import floats, projection, real_option, rms_length, squared_lengths
-from .sampling import MaxDescriptors, Seed
-from .training import Statistics, TrainingData
+from .arithmetic import floats, projection, rms_length, squared_lengths
+from .learner import Learner, size_option
+from .training import TrainingData
 
 # Moving a centre past its mean, by a factor under 2, still lowers the objective, and spares
 # iterations in the long drift that follows the start.
@@ -23,53 +23,49 @@ OVERSHOOT = 1.6
 _FAR = 1e12  # More than any squared distance between rows of unit RMS length.
 
 
-def fit_codebook(
-    sets: Any,
-    n_centers: int,
-    *,
-    max_iter: int = 100,
-    tol: float = 1e-4,
-    init: Codebook | None = None,
-    max_descriptors: MaxDescriptors = "auto",
-    random_state: Seed = 0,
-    progress: bool | None = None,
-    n_threads: int | None = None,
-    executor: Executor | None = None,
+MAX_ITER = Option("max_iter", 100, positive_int, "int", "The most iterations to run.")
+
+
+def _learn(
+    data: TrainingData, n_centers: int, max_iter: int, tol: float, init: Codebook | None
 ) -> Codebook:
-    """Learn centres by k-means.
-
-    Parameters
-    ----------
-    sets : (n, d) array, or sequence or iterator of them
-        The training descriptors.
-    n_centers : int
-        The size of the codebook.
-    max_iter : int
-        The most iterations to run.
-    tol : float
-        Stop when an iteration lowers the objective by less than this fraction. 0 never stops early.
-    init : Codebook, optional
-        Where to start, in place of k-means++. The iterations are then plain Lloyd's.
-    max_descriptors, random_state, progress, n_threads, executor
-        As in `fit_gmm`.
-
-    Returns
-    -------
-    Codebook
-        Its ``report.objective`` is the mean squared distance to the nearest centre, as the last
-        iteration measured it before moving the centres.
-    """
-    n_centers = positive_int(n_centers, "n_centers")
-    max_iter = positive_int(max_iter, "max_iter")
-    tol = real_option(tol, "tol")
-    if init is not None and not isinstance(init, Codebook):
-        raise TypeError(f"init must be a Codebook or None, not {type(init).__name__}")
-    options = max_descriptors, random_state, progress, n_threads, executor
-    data = TrainingData(sets, *options, model_size=n_centers)
     seeds = Seeds(data, n_centers, "centres")
     if init is None:
         return lloyd(data.on_everything, seeds.spread(n_centers), seeds, max_iter, tol, OVERSHOOT)
     return lloyd(data.on_everything, seeds.given(init.centers), seeds, max_iter, tol)
+
+
+fit_codebook = Learner(
+    "Codebook",
+    _learn,
+    sizes={"n_centers": Growth(per_set=0.4, least=2, full=64)},
+    options=(
+        size_option("n_centers", "The size of the codebook.", REQUIRED),
+        MAX_ITER,
+        Option(
+            "tol",
+            1e-4,
+            non_negative,
+            "float",
+            "Stop when an iteration lowers the objective by less than this fraction.",
+        ),
+        Option(
+            "init",
+            None,
+            or_else(instance_of(Codebook), None),
+            "Codebook",
+            "Where to start, in place of k-means++. The iterations are then plain Lloyd's.",
+        ),
+    ),
+).function(
+    "fit_codebook",
+    "Learn centres by k-means.",
+    """Returns
+-------
+Codebook
+    Its ``report.objective`` is the mean squared distance to the nearest centre, as the last
+    iteration measured it before moving the centres.""",
+)
 
 
 class Seeds:
@@ -82,7 +78,7 @@ class Seeds:
     def given(self, centers: np.ndarray) -> np.ndarray:
         """The caller's own start, if it fits."""
         if centers.shape != (self.count, self.data.width):
-            raise ValueError(
+            raise InputError(
                 f"init has {len(centers)} {self.what} of width {centers.shape[1]}, but the fit "
                 f"needs {self.count} of width {self.data.width}"
             )
@@ -117,16 +113,16 @@ class Seeds:
             draws = self.data.rng.random((min(together, count - len(chosen)), trials))
             groups = np.searchsorted(chances, (1 - draws) * chances[-1])
             # Later groups were drawn by stale distances; rejection sampling corrects for that.
-            bars = np.zeros_like(draws)
-            bars[1:] = self.data.rng.random(bars[1:].shape) * nearest[groups[1:]]
+            rejections = np.zeros_like(draws)
+            rejections[1:] = self.data.rng.random(rejections[1:].shape) * nearest[groups[1:]]
             products = correlate.apply(points[groups.ravel()], 0, self.data.threads)
             tables = np.split(products, len(groups))
-            for tried, bar, distances in zip(groups, bars, tables, strict=True):
+            for tried, rejection, distances in zip(groups, rejections, tables, strict=True):
                 distances += lengths
                 distances += lengths[tried, None]
                 np.minimum(distances, nearest, out=distances)
                 costs = np.einsum("ij,j->i", distances, repeats)
-                costs[nearest[tried] <= bar] = np.inf
+                costs[nearest[tried] <= rejection] = np.inf
                 if costs[best := costs.argmin()] < np.inf:
                     chosen.append(tried[best])
                     nearest = distances[best]
@@ -135,7 +131,7 @@ class Seeds:
 
 
 def lloyd(
-    measure: Callable[[Codebook], Statistics],
+    measure: Callable[[Codebook], _core.Statistics],
     centers: np.ndarray,
     seeds: Seeds,
     max_iter: int,
@@ -148,10 +144,10 @@ def lloyd(
         while n_iter < max_iter and not converged:
             total = measure(Codebook(centers))
             empty = total.mass == 0
-            previous, objective = objective, abs(2 * total.objective / total.rows)
+            previous, objective = objective, abs(2 * total.objective / total.count)
             converged = bool(tol and not empty.any() and previous - objective <= tol * objective)
             n_iter += 1
-            shifts = total.terms[:, : centers.shape[1]] / np.maximum(total.mass, 1)[:, None]
+            shifts = total.terms / np.maximum(total.mass, 1)[:, None]
             drifting = 1 < n_iter < max_iter and not converged
             centers = floats(centers + (overshoot if drifting else 1) * shifts)
             if empty.any():

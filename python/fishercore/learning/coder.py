@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._checks import positive_int
-from .._progress import progress_bar
+from .._options import Option, non_negative, positive, positive_int
+from .._running.progress import progress_bar
+from ..encoders.encoder import Growth
+from ..errors import InputError
 from ..models import SupervisedCoder
-from .arithmetic import floats, product, real_option, rms_length
-from .labels import check_labels, read_labels
-from .sampling import MaxDescriptors, Seed
+from .arithmetic import floats, product, rms_length
+from .learner import Learner, size_option
 from .training import TrainingData
 
 BATCH_SETS = 64
@@ -28,64 +28,32 @@ ROOT_OFFSET = 1e-4  # Bounds the slope of the square root.
 _PLANNED_STEPS = 256  # Chosen ahead, so that workers can load sets while a step is computed.
 
 
-def fit_supervised_coder(
-    sets: Any,
-    labels: Any,
-    n_codes: int = 100,
-    *,
-    n_steps: int = 1200,
-    learning_rate: float = 2e-3,
-    weight_decay: float = 0.1,
-    max_descriptors: MaxDescriptors = "auto",
-    random_state: Seed = 0,
-    progress: bool | None = None,
-    n_threads: int | None = None,
-    executor: Executor | None = None,
+TRAINING_OPTIONS = (
+    Option("n_steps", 1200, positive_int, "int", "Steps of AdamW, each on 64 sets."),
+    Option(
+        "learning_rate",
+        2e-3,
+        positive,
+        "float",
+        "Of the coder, for descriptors centred and scaled to unit RMS length.",
+    ),
+    Option("weight_decay", 0.1, non_negative, "float", "On the same scale."),
+)
+
+
+def learn_coder(
+    data: TrainingData,
+    targets: np.ndarray,
+    n_codes: int,
+    n_steps: int,
+    learning_rate: float,
+    weight_decay: float,
 ) -> SupervisedCoder:
-    """Learn codes ``max(0, P x + b)`` whose sums over a set predict its label.
-
-    Parameters
-    ----------
-    sets : sequence or iterator of (n_i, d) arrays
-        The training descriptors. Empty sets are skipped, and keep their labels aligned.
-    labels : array-like of shape (n_sets,) or (n_sets, n_classes)
-        A class for each set, or a multi-label indicator matrix.
-    n_codes : int
-        The length of a code.
-    n_steps : int
-        Steps of AdamW, each on 64 sets.
-    learning_rate, weight_decay : float
-        Of the coder, for descriptors centred and scaled to unit RMS length.
-    max_descriptors : int, "auto" or None
-        The size of the sample; "auto" is 1 GB. None holds no sample, and reads each step's sets.
-    random_state, progress, n_threads, executor
-        As in `fit_gmm`.
-
-    Returns
-    -------
-    SupervisedCoder
-        For descriptors as they were given: the centring and scaling are folded into it.
-    """
-    n_codes = positive_int(n_codes, "n_codes")
-    n_steps = positive_int(n_steps, "n_steps")
-    learning_rate = real_option(learning_rate, "learning_rate", positive=True)
-    weight_decay = real_option(weight_decay, "weight_decay")
-    targets = read_labels(labels)
-    options = max_descriptors, random_state, progress, n_threads, executor
-    # The hybrid fit hands over its own data, because an iterator can be read only once.
-    data = (
-        sets
-        if isinstance(sets, TrainingData)
-        else TrainingData(sets, *options, model_size=n_codes, every_set=True)
-    )
-    used = data.sizes > 0
-    check_labels(targets, used)
-
     network = _Network(data, n_codes, targets)
     rates = learning_rate, learning_rate, CLASSIFIER_RATE, CLASSIFIER_RATE
     optimizers = [_AdamW(rate, weight_decay) for rate in rates]
-    with progress_bar(progress, n_steps, "Supervised coder") as bar:
-        for step, batch in enumerate(_batches(data, np.flatnonzero(used), n_steps)):
+    with progress_bar(data.progress, n_steps, "Supervised coder") as bar:
+        for step, batch in enumerate(_batches(data, np.flatnonzero(data.sizes), n_steps)):
             schedule = (1 + math.cos(math.pi * step / n_steps)) / 2
             for optimizer, parameter, gradient in zip(
                 optimizers, network.parameters, network.gradients(*batch), strict=True
@@ -93,6 +61,22 @@ def fit_supervised_coder(
                 optimizer.step(parameter, gradient, schedule)
             bar.update(1)
     return network.coder()
+
+
+fit_supervised_coder = Learner(
+    "SupervisedCoder",
+    learn_coder,
+    sizes={"n_codes": Growth(per_set=100, least=100, full=100)},
+    options=(size_option("n_codes", "The length of a code.", 100), *TRAINING_OPTIONS),
+    needs_labels=lambda options: True,
+).function(
+    "fit_supervised_coder",
+    "Learn codes ``max(0, P x + b)`` whose sums over a set predict its label.",
+    """Returns
+-------
+SupervisedCoder
+    For descriptors as they were given: the centring and scaling are folded into it.""",
+)
 
 
 def _batches(
@@ -133,7 +117,7 @@ class _Network:
         self.origin = rows.mean(axis=0, dtype=np.float64)
         self.scale = rms_length(rows - self.origin) or rms_length(rows) or 1.0
         if self.scale < 1e-15:
-            raise ValueError("the descriptors are too small for float32 arithmetic: scale them up")
+            raise InputError("the descriptors are too small for float32 arithmetic: scale them up")
         n_classes = targets.shape[1] if targets.ndim == 2 else targets.max() + 1
         self.parameters = (
             data.rng.normal(0, 0.1, (n_codes, data.width)),
@@ -157,8 +141,8 @@ class _Network:
         counts = np.array([len(pick) for pick in picks])
         picked = np.concatenate(picks)
         codes = _core.supervised_codes(self.coder()._packed, rows, picked, self.threads)
-        sums = np.array([part.sum(axis=0) for part in np.split(codes, counts.cumsum()[:-1])])
-        roots = np.sqrt(sums / counts[:, None] + ROOT_OFFSET)
+        pooled = np.array([part.sum(axis=0) for part in np.split(codes, counts.cumsum()[:-1])])
+        roots = np.sqrt(pooled / counts[:, None] + ROOT_OFFSET)
         lengths = np.sqrt((roots * roots).sum(axis=1, keepdims=True))
         vectors = roots / lengths
         logits = LOGIT_GAIN * (product(vectors, classifier) + intercept)
@@ -172,11 +156,10 @@ class _Network:
         slopes = product(errors, classifier.T)
         tangents = slopes - vectors * (slopes * vectors).sum(axis=1, keepdims=True)
         upstream = floats(tangents / (2 * lengths * roots * counts[:, None]))
-        owners = np.repeat(np.arange(len(picks)), counts)
-        *_, in_bias, terms = _core.coder_gradient(
-            codes, rows, picked, owners, upstream, self.threads
-        )
-        in_weights = (terms[:, : rows.shape[1]] - in_bias[:, None] * self.origin) / self.scale
+        set_of = np.repeat(np.arange(len(picks)), counts)
+        sums = _core.coder_gradient(codes, rows, picked, set_of, upstream, self.threads)
+        in_bias = sums.mass
+        in_weights = (sums.terms - in_bias[:, None] * self.origin) / self.scale
         return in_weights, in_bias, product(errors.T, vectors.T), errors.sum(axis=0)
 
 

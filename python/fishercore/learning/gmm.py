@@ -3,84 +3,32 @@
 from __future__ import annotations
 
 import math
-from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from .._checks import positive_int
-from .._progress import progress_bar
+from .. import _core
+from .._options import REQUIRED, Option, instance_of, non_negative, or_else
+from .._running.progress import progress_bar
+from ..encoders.encoder import Growth
 from ..models import GMM, FitReport
-from .arithmetic import real_option
-from .codebook import Seeds, lloyd
-from .sampling import MaxDescriptors, Seed
-from .training import Statistics, TrainingData
+from .arithmetic import floats
+from .codebook import MAX_ITER, Seeds, lloyd
+from .learner import Learner, size_option
+from .training import TrainingData
 
 KMEANS_ITERATIONS = 20
 VARIANCE_FLOOR = 1e-3  # Of a dimension's pooled within-cluster variance.
 EMPTY_MASS = 1e-3
+WILD_SHARE, WILD_RATIO = 0.01, 1e3  # At most so many rows, with squares so far above the rest.
+PRIOR_SETS = 4
+_GROWTH = Growth(per_set=0.3, least=2, full=256)
 _EPSILON = float(np.finfo(np.float32).eps)
 
 
-def fit_gmm(
-    sets: Any,
-    n_components: int,
-    *,
-    max_iter: int = 100,
-    tol: float = 1e-3,
-    init: GMM | None = None,
-    max_descriptors: MaxDescriptors = "auto",
-    random_state: Seed = 0,
-    progress: bool | None = None,
-    n_threads: int | None = None,
-    executor: Executor | None = None,
+def _learn(
+    data: TrainingData, n_components: int, max_iter: int, tol: float, init: GMM | None
 ) -> GMM:
-    """Learn a Gaussian mixture with diagonal covariances by EM.
-
-    Parameters
-    ----------
-    sets : (n, d) array, or sequence or iterator of them
-        The training descriptors.
-    n_components : int
-        The size of the mixture.
-    max_iter : int
-        The most iterations of EM to run.
-    tol : float
-        Stop when the mean log-likelihood changes by less than this. 0 never stops early.
-    init : GMM, optional
-        Where to start, in place of k-means.
-    max_descriptors : int, "auto" or None
-        The size of the sample, which is spread over the sets. "auto" is 250,000 rows or 1 GB,
-        whichever is less. None takes all, in several passes that do not hold a lazy sequence.
-    random_state : int, Generator or None
-        The same integer gives the same model, whatever the threads or the executor.
-    progress : bool, optional
-        Whether to show progress bars. By default long work shows them on a terminal.
-    n_threads : int, optional
-        By default, OpenMP's limit.
-    executor : concurrent.futures.Executor, optional
-        Its workers load a lazy sequence and, with ``max_descriptors=None``, do the passes.
-
-    Returns
-    -------
-    GMM
-        Its ``report.objective`` is the mean log-likelihood, as the last iteration measured it
-        before its update.
-
-    Examples
-    --------
-    >>> descriptors = np.random.default_rng(0).normal(size=(1000, 8))
-    >>> fit_gmm(descriptors, 4).means.shape
-    (4, 8)
-    """
-    n_components = positive_int(n_components, "n_components")
-    max_iter = positive_int(max_iter, "max_iter")
-    tol = real_option(tol, "tol")
-    if init is not None and not isinstance(init, GMM):
-        raise TypeError(f"init must be a GMM or None, not {type(init).__name__}")
-    options = max_descriptors, random_state, progress, n_threads, executor
-    data = TrainingData(sets, *options, model_size=n_components)
     seeds = Seeds(data, n_components, "components")
     update = _Update(seeds)
     if init is None:
@@ -91,15 +39,58 @@ def fit_gmm(
         gmm = init
 
     n_iter, objective, converged = 0, -math.inf, False
-    with progress_bar(progress, max_iter, "EM") as bar:
+    with progress_bar(data.progress, max_iter, "EM") as bar:
         while n_iter < max_iter and not converged:
             total = data.on_everything(gmm)
             gmm = update(gmm, total)
-            previous, objective = objective, total.objective / total.rows
+            previous, objective = objective, total.objective / total.count
             converged = bool(abs(objective - previous) < tol and total.mass.min() >= EMPTY_MASS)
             n_iter += 1
             bar.update(1)
+    if data.automatic and n_components < _GROWTH.full:
+        # A few sets understate how far new ones will stray, most where they hardly vary.
+        typical = np.median(gmm.variances.mean(axis=1, dtype=float))
+        gmm = replace(gmm, variances=gmm.variances + PRIOR_SETS / data.sample.n_sets * typical)
     return replace(gmm, report=FitReport(n_iter, objective, converged))
+
+
+fit_gmm = Learner(
+    "GMM",
+    _learn,
+    sizes={"n_components": _GROWTH},
+    options=(
+        size_option("n_components", "The size of the mixture.", REQUIRED),
+        MAX_ITER,
+        Option(
+            "tol",
+            1e-3,
+            non_negative,
+            "float",
+            "Stop when the mean log-likelihood changes by less than this. 0 never stops early.",
+        ),
+        Option(
+            "init",
+            None,
+            or_else(instance_of(GMM), None),
+            "GMM",
+            "Where to start, in place of k-means.",
+        ),
+    ),
+).function(
+    "fit_gmm",
+    "Learn a Gaussian mixture with diagonal covariances by EM.",
+    """Returns
+-------
+GMM
+    Its ``report.objective`` is the mean log-likelihood, as the last iteration measured it
+    before its update.
+
+Examples
+--------
+>>> descriptors = np.random.default_rng(0).normal(size=(1000, 8))
+>>> fc.fit_gmm(descriptors, 4).means.shape
+(4, 8)""",
+)
 
 
 def _spheres(data: TrainingData, seeds: Seeds) -> GMM:
@@ -124,12 +115,12 @@ class _Update:
         self.seeds = seeds
         self.pooled = self.floors = np.empty(0)
 
-    def __call__(self, gmm: GMM, total: Statistics) -> GMM:
+    def __call__(self, gmm: GMM, total: _core.Statistics) -> GMM:
         count, width = gmm.means.shape
         empty = total.mass < EMPTY_MASS
         mass = np.where(empty, 1, total.mass)
         # Moments of z are about the current means, so the subtraction below does not cancel.
-        moments = total.terms.reshape(count, 2, -1)[..., :width] / mass[:, None, None]
+        moments = total.terms.reshape(count, 2, width) / mass[:, None, None]
         old = gmm.variances.astype(np.float64)
         means = gmm.means + np.sqrt(old) * moments[:, 0]
         variances = old * np.maximum(moments[:, 1] - moments[:, 0] ** 2, 0)
@@ -138,9 +129,15 @@ class _Update:
         if empty.any():
             means[empty] = self.seeds.spread(empty.sum(), means[~empty])
             variances[empty] = self.pooled
-        return GMM(mass / mass.sum(), means, np.maximum(variances, self.floors))
+        return GMM(floats(mass / mass.sum()), floats(means), np.maximum(variances, self.floors))
 
     def _set_floors(self, mass: np.ndarray, means: np.ndarray, variances: np.ndarray) -> None:
+        # A few wild rows, such as fill values, must not set the scale of all the others.
+        sizes = (means**2 + variances).sum(axis=1)
+        order = np.argsort(sizes)
+        usual = sizes[order[np.searchsorted(mass[order].cumsum(), (1 - WILD_SHARE) * mass.sum())]]
+        tame = sizes <= WILD_RATIO * (usual or np.inf)
+        mass, means, variances = mass[tame], means[tame], variances[tame]
         pooled = np.average(variances, axis=0, weights=mass)
         # Rounding comes from a dimension's own size, and from any rotation that mixed in the rest.
         size = np.average(means**2, axis=0, weights=mass) + pooled.sum()

@@ -3,101 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._checks import positive_int
+from .._options import Option, checked, instance_of, non_negative, or_else, positive, whole_number
+from ..encoders.encoder import Growth
+from ..errors import InputError
 from ..models import HybridDictionary, SupervisedCoder
-from .arithmetic import product, real_option, rms_length, unit_rows
-from .atoms import candidate_atoms, default_steps, learn_atoms, residuals, solve_atoms
-from .coder import fit_supervised_coder
-from .labels import check_labels, read_labels
-from .sampling import MaxDescriptors, Seed
+from .arithmetic import product, rms_length, unit_rows
+from .atoms import N_STEPS, candidate_atoms, default_steps, learn_atoms, residuals, solve_atoms
+from .coder import TRAINING_OPTIONS, learn_coder
+from .learner import Learner, size_option
 from .training import TrainingData
 
 DEFAULT_K1, DEFAULT_K2 = 10, 5  # Cross-validated with lam and code_scale: see docs/accuracy.md.
 REGRESSION_ROWS = 8192
 
 
-def fit_hybrid_dictionary(
-    sets: Any,
-    labels: Any,
-    n_discriminative: int = 100,
-    n_residual: int = 100,
-    *,
-    k1: int | None = None,
-    k2: int | None = None,
-    lam: float = 32.0,
-    coder: SupervisedCoder | None = None,
-    coder_options: Mapping[str, Any] | None = None,
-    code_scale: float = 0.05,
-    residual_weight: float = HybridDictionary.residual_weight,
-    l1_discriminative: float = HybridDictionary.l1_discriminative,
-    l1_residual: float = HybridDictionary.l1_residual,
-    n_steps: int | None = None,
-    max_descriptors: MaxDescriptors = "auto",
-    random_state: Seed = 0,
-    progress: bool | None = None,
-    n_threads: int | None = None,
-    executor: Executor | None = None,
+def _learn(
+    data: TrainingData,
+    targets: Any,
+    n_discriminative: int,
+    n_residual: int,
+    k1: int | None,
+    k2: int | None,
+    coder: SupervisedCoder | None,
+    coder_options: Mapping[str, Any] | None,
+    code_scale: float,
+    n_steps: int | None,
+    **settings: Any,
 ) -> HybridDictionary:
-    """Learn a supervised coder, then a discriminative and a residual dictionary together.
-
-    Parameters
-    ----------
-    sets, labels
-        As in `fit_supervised_coder`. With a ``coder``, the labels may be None.
-    n_discriminative, n_residual : int
-        The sizes of the dictionaries. The coder has ``n_discriminative`` codes.
-    k1, k2 : int, optional
-        Steps on each. By default 10 and 5, lowered to about d / 3 in all.
-    lam, residual_weight, l1_discriminative, l1_residual : float
-        As in `HybridDictionary`, whose own defaults are the paper's.
-    coder : SupervisedCoder, optional
-        Used in place of training one. The model holds a rescaled copy.
-    coder_options : dict, optional
-        ``n_steps``, ``learning_rate`` and ``weight_decay`` for `fit_supervised_coder`.
-    code_scale : float
-        The RMS length of the supervised codes, over that of the descriptors.
-    n_steps : int, optional
-        Mini-batches for the dictionaries, as in `fit_dictionary`.
-    max_descriptors, random_state, progress, n_threads, executor
-        As in `fit_supervised_coder` and `fit_dictionary`.
-
-    Returns
-    -------
-    HybridDictionary
-    """
-    split = positive_int(n_discriminative, "n_discriminative")
-    n_atoms = split + positive_int(n_residual, "n_residual")
-    n_steps = None if n_steps is None else positive_int(n_steps, "n_steps")
-    k1 = None if k1 is None else positive_int(k1, "k1", minimum=0)
-    k2 = None if k2 is None else positive_int(k2, "k2", minimum=0)
-    if k1 == k2 == 0:
-        raise ValueError("k1 and k2 are both 0, so no atom would be used")
-    code_scale = real_option(code_scale, "code_scale", positive=True)
-    settings: dict[str, Any] = {
-        "lam": real_option(lam, "lam"),
-        "residual_weight": real_option(residual_weight, "residual_weight"),
-        "l1_discriminative": real_option(l1_discriminative, "l1_discriminative"),
-        "l1_residual": real_option(l1_residual, "l1_residual"),
-    }
-    _check_coder(coder, split)
-    targets = None if coder is not None and labels is None else read_labels(labels)
-    options = max_descriptors, random_state, progress, n_threads, executor
-    data = TrainingData(sets, *options, model_size=n_atoms, every_set=targets is not None)
-    if targets is not None:
-        check_labels(targets, data.sizes > 0)
+    split, n_atoms = n_discriminative, n_discriminative + n_residual
+    if settings["l1_discriminative"] and not settings["l1_residual"] and n_residual >= data.width:
+        raise InputError(
+            f"{n_residual} atoms without a penalty leave no residual on descriptors of width "
+            f"{data.width}, so every vector would be zero: set l1_residual too"
+        )
     total = DEFAULT_K1 + DEFAULT_K2
-    settings["k1"] = default_steps(DEFAULT_K1, total, data.width) if k1 is None else k1
-    settings["k2"] = default_steps(DEFAULT_K2, total, data.width) if k2 is None else k2
+    settings["k1"] = default_steps(DEFAULT_K1, total, data) if k1 is None else k1
+    settings["k2"] = default_steps(DEFAULT_K2, total, data) if k2 is None else k2
     candidates = candidate_atoms(data, n_atoms)
 
     if coder is None:
-        coder = fit_supervised_coder(data, targets, split, progress=progress, **coder_options or {})
+        coder = learn_coder(data, targets, split, **checked(TRAINING_OPTIONS, coder_options or {}))
     scaled, regression = _regress(data, coder, code_scale)
 
     def build(atoms: np.ndarray) -> HybridDictionary:
@@ -112,16 +62,87 @@ def fit_hybrid_dictionary(
     return learn_atoms(data, build, atoms, candidates, n_steps, split)
 
 
-def _check_coder(coder: SupervisedCoder | None, n_codes: int) -> None:
-    if coder is None:
-        return
-    if not isinstance(coder, SupervisedCoder):
-        raise TypeError(f"coder must be a SupervisedCoder, not {type(coder).__name__}")
-    if len(coder.bias) != n_codes:
-        raise ValueError(
+def _check_together(options: Mapping[str, Any]) -> None:
+    if options["k1"] == options["k2"] == 0:
+        raise InputError("k1 and k2 are both 0, so no atom would be used")
+    if options["focus"] > 4:
+        raise InputError(f"focus must be from 0 to 4, not {options['focus']}")
+    checked(TRAINING_OPTIONS, options["coder_options"] or {})
+    coder, n_codes = options["coder"], options["n_discriminative"]
+    if coder is not None and n_codes not in ("auto", len(coder.bias)):
+        raise InputError(
             f"the coder has {len(coder.bias)} codes, but n_discriminative is {n_codes}: "
             "each discriminative atom needs one code"
         )
+
+
+def _setting(name: str, help: str) -> Option:
+    return Option(name, getattr(HybridDictionary, name), non_negative, "float", help)
+
+
+_HALF_THE_ATOMS = Growth(per_set=0.25, least=1, full=100)
+
+fit_hybrid_dictionary = Learner(
+    "HybridDictionary",
+    _learn,
+    sizes={"n_discriminative": _HALF_THE_ATOMS, "n_residual": _HALF_THE_ATOMS},
+    options=(
+        size_option(
+            "n_discriminative", "The size of the first dictionary, and the coder's length."
+        ),
+        size_option("n_residual", "The size of the second."),
+        Option(
+            "k1",
+            None,
+            or_else(whole_number, None),
+            "int",
+            'Steps on the first. By default 10, or fewer for narrow descriptors and small "auto" '
+            "sizes.",
+        ),
+        Option(
+            "k2",
+            None,
+            or_else(whole_number, None),
+            "int",
+            "Steps on the second. By default half as many.",
+        ),
+        _setting(
+            "lam", "How strongly the first code is pulled to the supervised one."
+        ).with_default(32.0),
+        Option(
+            "coder",
+            None,
+            or_else(instance_of(SupervisedCoder), None),
+            "SupervisedCoder",
+            "Used, rescaled, in place of training one. The labels may then be None.",
+        ),
+        Option(
+            "coder_options",
+            None,
+            or_else(instance_of(Mapping), None),
+            "dict",
+            "n_steps, learning_rate and weight_decay, as in fit_supervised_coder.",
+        ),
+        Option(
+            "code_scale",
+            0.05,
+            positive,
+            "float",
+            "The RMS length of the supervised codes, over that of the descriptors.",
+        ),
+        _setting("residual_weight", "Multiplies the residual blocks before the overall length."),
+        _setting("l1_discriminative", "Positive L1 penalties replace the pursuit by the lasso."),
+        _setting("l1_residual", "The same for the second dictionary."),
+        _setting("focus", "A descriptor x with the supervised code c counts (|c| / |x|) ** focus."),
+        N_STEPS,
+    ),
+    needs_labels=lambda options: options["coder"] is None,
+    check_together=_check_together,
+).function(
+    "fit_hybrid_dictionary",
+    "Learn a supervised coder, then a discriminative and a residual dictionary together.",
+    "Returns\n-------\nHybridDictionary",
+)
 
 
 def _regress(
@@ -129,14 +150,14 @@ def _regress(
 ) -> tuple[SupervisedCoder, np.ndarray]:
     """The coder at its scale, and the directions of the regression of descriptors on codes."""
     if coder.weights.shape[1] != data.width:
-        raise ValueError(
+        raise InputError(
             f"the coder has width {coder.weights.shape[1]}, but the descriptors have {data.width}"
         )
     rows = data.rows[data.pick(REGRESSION_ROWS)]
     codes = np.maximum(product(rows, coder.weights, data.threads) + coder.bias, 0)
     row_length, code_length = rms_length(rows), rms_length(codes)
     if not (row_length and code_length):
-        raise ValueError("the coder's codes, or the descriptors, are zero on nearly every row")
+        raise InputError("the coder's codes, or the descriptors, are zero on nearly every row")
     gain = np.float64(code_scale * row_length / code_length)
     scaled = SupervisedCoder(gain * coder.weights.astype(float), gain * coder.bias.astype(float))
 

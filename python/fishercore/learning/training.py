@@ -3,31 +3,24 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
-from functools import partial
-from typing import Any, NamedTuple
+from functools import partial, reduce
+from operator import add
+from typing import Any
 
 import numpy as np
 
 from .. import _core
-from .._checks import thread_option
-from .._executor import map_sets
-from .._sets import as_set, as_sets
+from .._running.threads import thread_option
+from ..encoders.encoder import Growth
+from ..errors import InputError, SetError
 from ..models import GMM
-from .sampling import MaxDescriptors, Seed, draw_sample, generator, is_rereadable
+from ..sets import as_set, as_sets, map_sets
+from ..sets.sampling import MaxDescriptors, Seed, counted, draw_sample, generator, is_rereadable
 
 START_ROWS = 50_000  # The sample that starts a fit which then passes over everything.
-
-
-class Statistics(NamedTuple):
-    """Sums over descriptors; cpp/include/fishercore/learning.hpp says what they hold."""
-
-    rows: float
-    weight: float
-    objective: float
-    mass: np.ndarray
-    terms: np.ndarray
+_ROWS_FOR_EACH = 16  # Distinct descriptors for each component or atom of an automatic size.
 
 
 class TrainingData:
@@ -36,17 +29,18 @@ class TrainingData:
     def __init__(
         self,
         sets: Any,
+        *,
         max_descriptors: MaxDescriptors,
         random_state: Seed,
         progress: bool | None,
         n_threads: int | None,
         executor: Executor | None,
-        *,
         model_size: int,
         every_set: bool = False,
     ) -> None:
         self.rng = generator(random_state)
-        self.progress = progress
+        self.progress, self.n_threads = progress, n_threads
+        self.automatic = False  # Whether the sizes follow the data.
         self.threads = thread_option(n_threads)
         self._map = partial(map_sets, executor=executor, n_threads=n_threads)
         draw = partial(draw_sample, progress=progress, n_threads=n_threads, executor=executor)
@@ -65,25 +59,42 @@ class TrainingData:
         # How many rows there are to learn from, for each set that the sample was drawn from.
         self.sizes = np.diff(self.sample.starts) if self.all_sets is None else self.sample.sizes
 
-    def on_sample(self, model: Any, pick: np.ndarray | None = None, top_k: int = 0) -> Statistics:
+    def on_sample(
+        self, model: Any, pick: np.ndarray | None = None, top_k: int = 0
+    ) -> _core.Statistics:
         """A model's statistics on the sample, or on the picked rows of it."""
         return _statistics(model, self.rows, 0, self.threads, pick, top_k)
 
-    def on_everything(self, model: Any) -> Statistics:
+    def on_everything(self, model: Any) -> _core.Statistics:
         """A model's statistics on all there is to learn from."""
         if self.all_sets is None:
             return self.on_sample(model)
         # One set is one shard, added in order, so the bits do not depend on who computed it.
-        total: list[Any] = [0.0] * len(Statistics._fields)
-        for shard in self._map(partial(_shard_statistics, model), self.all_sets):
-            for field, value in enumerate(shard or ()):
-                total[field] += value
-        return Statistics(*total)
+        shards = self._map(partial(_shard_statistics, model), self.all_sets)
+        return reduce(add, filter(None, shards))
+
+    def sizes_for(self, sizes: Mapping[str, Growth]) -> dict[str, int]:
+        """The automatic sizes. A single set is pooled descriptors, and gets the full ones."""
+        n_sets = self.sample.n_sets
+        if n_sets == 1:
+            return {name: size.full for name, size in sizes.items()}
+        self.automatic = True
+        wanted = _ROWS_FOR_EACH * sum(size.full for size in sizes.values())
+        some = self.rows[:: max(1, len(self.rows) // (4 * wanted))]
+        # Flat patches repeat one row many times.
+        distinct = len(
+            np.unique(np.einsum("ij,j->i", some, np.sqrt(np.arange(2.0, self.width + 2))))
+        )
+        most = max(1, distinct // (_ROWS_FOR_EACH * len(sizes)))
+        return {
+            name: min(max(round(size.per_set * n_sets), size.least), size.full, most)
+            for name, size in sizes.items()
+        }
 
     def fetch(self, indices: np.ndarray, picks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Read some of all the sets again, and yield the picked rows of each."""
         read = partial(_picked_rows, self.width)
-        return self._map(read, self.all_sets, indices=indices, extras=picks)
+        return self._map(read, self.all_sets, indices=indices.tolist(), extras=picks)
 
     def pick(self, count: int) -> np.ndarray:
         """The numbers of at most ``count`` random rows of the sample, in order."""
@@ -104,12 +115,23 @@ class TrainingData:
         if len(counts) < needed:
             kind = "distinct non-zero" if nonzero else "distinct"
             sampled = " sampled" if len(self.rows) < self.sample.sizes.sum() else ""
-            raise ValueError(
+            raise InputError(
                 f"{needed} {what} need at least {needed} {kind} descriptors, but the "
                 f"{len(self.rows)}{sampled} descriptors hold only {len(counts)}"
             )
         rows = np.frombuffer(b"".join(counts), np.float32).reshape(-1, self.width)
         return rows, np.array(list(counts.values()))
+
+
+def gives_only_zeros(encoder: _core.Encoder, data: TrainingData) -> bool:
+    """Whether a spread of the training rows, not all zero themselves, encodes to nothing."""
+    rows, vector = data.rows[:: 1 + len(data.rows) // 128], np.empty((1, encoder.size), np.float32)
+    # In two parts: about their own mean, the residuals of all the rows may cancel.
+    for part in rows[:1], rows[1:]:
+        encoder.encode([part], None, None, vector, 0, data.threads)
+        if vector.any():
+            return False
+    return bool(rows.any())
 
 
 def _statistics(
@@ -119,24 +141,25 @@ def _statistics(
     threads: int,
     pick: np.ndarray | None = None,
     top_k: int = 0,
-) -> Statistics:
+) -> _core.Statistics:
     if isinstance(model, GMM):
-        return Statistics(*_core.gmm_statistics(model._packed, rows, top_k, index, threads))
-    return Statistics(*_core.learning_statistics(model._packed, rows, index, threads, pick))
+        return _core.gmm_statistics(model._packed, rows, top_k, index, threads)
+    return _core.learning_statistics(model._packed, rows, index, threads, pick)
 
 
 def _picked_rows(width: int, index: int, raw: Any, threads: int, pick: np.ndarray) -> np.ndarray:
-    descriptors = as_set(raw, index)
+    descriptors = counted(as_set(raw, index))
     if len(descriptors) <= pick.max():
-        raise ValueError(
-            f"set {index} is shorter than when it was first read: with max_descriptors=None, a "
-            "lazy sequence must give the same sets on every pass"
+        raise SetError(
+            "is shorter than when it was first read: with max_descriptors=None, a lazy sequence "
+            "must give the same sets on every pass",
+            index,
         )
     rows = np.empty((len(pick), width), np.float32)
     _core.read_descriptors(descriptors, rows, index, threads, pick)
     return rows
 
 
-def _shard_statistics(model: Any, index: int, raw: Any, threads: int) -> Statistics | None:
-    rows = as_set(raw, index)
+def _shard_statistics(model: Any, index: int, raw: Any, threads: int) -> _core.Statistics | None:
+    rows = counted(as_set(raw, index))
     return _statistics(model, rows, index, threads) if len(rows) else None

@@ -1,0 +1,1 @@
+"""How work is done, whatever it is: threads, executors, progress, scratch space and output."""

@@ -1,0 +1,162 @@
+"""Runs a PyTorch module's heavy operations through oneDNN, in float32, bfloat16 or int8.
+
+PyTorch itself reorders the weights on every call, and sends float32 products and all attention to
+MKL, which is slow on AMD. Here the three operations are intercepted as the module calls them, so
+any module works unchanged, and nothing is compiled. Needs the ``deep`` extra.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+_NO_ACTIVATION: tuple[Any, ...] = "none", [], ""
+_LEAST_INT8_WIDTH = 128  # Narrower products are too short to repay the rounding.
+_MOST_TOKENS = 2048  # Past this, the table of all pairs should not be held.
+
+
+def quickest_precision(device: Any) -> str:
+    """The quickest arithmetic that the device has instructions for."""
+    if torch.device(device).type == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
+    if not has_onednn(device):
+        return "float32"
+    if torch.cpu._is_avx512_bf16_supported():
+        return "bfloat16"
+    return "int8" if torch.cpu._is_vnni_supported() else "float32"
+
+
+def supports(device: Any, precision: str) -> bool:
+    """Without VNNI, int8 sums would saturate. Without AVX-512, oneDNN has no bfloat16."""
+    if precision == "int8":
+        return has_onednn(device) and torch.cpu._is_vnni_supported()
+    return (
+        precision != "bfloat16"
+        or not has_onednn(device)
+        or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+def has_onednn(device: Any) -> bool:
+    x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return torch.device(device).type == "cpu" and x86 and torch.backends.mkldnn.is_available()
+
+
+class OneDnn(torch.overrides.TorchFunctionMode):
+    """The context of one pass. `packed` keeps a slot for each parameter from pass to pass."""
+
+    def __init__(self, precision: str, packed: dict[int, Any]) -> None:
+        super().__init__()
+        self._dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
+        self._int8, self._packed = precision == "int8", packed
+        self._handlers: dict[Any, Callable[..., Any]] = {
+            functional.linear: self._linear,
+            functional.conv2d: self._convolution,
+            functional.scaled_dot_product_attention: self._attention,
+        }
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        handler = self._handlers.get(function)
+        result = handler(*args, **kwargs or {}) if handler and args else None
+        return function(*args, **kwargs or {}) if result is None else result
+
+    def _pack(self, weight: Any, pack: Callable[[], Any]) -> Any:
+        if self._packed[id(weight)] is None:
+            self._packed[id(weight)] = pack()
+        return self._packed[id(weight)]
+
+    def _cast(self, tensor: Any) -> Any:
+        return None if tensor is None else tensor.to(self._dtype)
+
+    def _linear(self, x: Any, weight: Any, bias: Any = None) -> Any:
+        if id(weight) not in self._packed or weight.ndim != 2 or x.ndim < 2:
+            return None
+        if self._int8 and min(weight.shape) >= _LEAST_INT8_WIDTH:
+            return self._linear_int8(x, weight, bias)
+        mkldnn = torch.ops.mkldnn
+        packed = self._pack(weight, lambda: mkldnn._reorder_linear_weight(self._cast(weight), 256))
+        return mkldnn._linear_pointwise(self._cast(x), packed, self._cast(bias), *_NO_ACTIVATION)
+
+    def _linear_int8(self, x: Any, weight: Any, bias: Any) -> Any:
+        """Every token and every output has its own step, so a few large ones spoil no others."""
+
+        def steps_of(rows: Any) -> Any:
+            largest = torch.maximum(rows.amax(-1, keepdim=True), -rows.amin(-1, keepdim=True))
+            return largest.clamp_min_(1e-20) / 127
+
+        def pack() -> tuple[Any, ...]:
+            steps = steps_of(weight)
+            integers = (weight / steps).round().to(torch.int8)
+            zeros = torch.zeros(len(weight), dtype=torch.long)
+            return (
+                torch.ops.onednn.qlinear_prepack(integers, [256, x.shape[-1]]),
+                steps[:, 0],
+                zeros,
+            )
+
+        steps = steps_of(x)
+        integers = (x * (1 / steps)).add_(128.5).to(torch.uint8).contiguous()
+        products = torch.ops.onednn.qlinear_pointwise(
+            integers,
+            1.0,
+            128,
+            *self._pack(weight, pack),
+            None,
+            1.0,
+            0,
+            torch.float32,
+            *_NO_ACTIVATION,
+        )
+        return (
+            products.mul_(steps)
+            if bias is None
+            else torch.addcmul(bias, products, steps, out=products)
+        )
+
+    def _convolution(
+        self, x: Any, weight: Any, bias: Any = None, *geometry: Any, **named: Any
+    ) -> Any:
+        # As nn.Conv2d calls it: stride, padding, dilation and groups.
+        plain = len(geometry) == 4 and all(
+            isinstance(pair, tuple) and len(pair) == 2 for pair in geometry[:3]
+        )
+        if id(weight) not in self._packed or not plain or x.ndim != 4:
+            return None
+        stride, padding, *rest = geometry
+        geometry, mkldnn = (padding, stride, *rest), torch.ops.mkldnn
+        packed = self._pack(
+            weight,
+            lambda: mkldnn._reorder_convolution_weight(self._cast(weight), *geometry, x.shape),
+        )
+        x = self._cast(x).contiguous(memory_format=torch.channels_last)
+        return mkldnn._convolution_pointwise(
+            x, packed, self._cast(bias), *geometry, *_NO_ACTIVATION
+        )
+
+    def _attention(
+        self, query: Any, key: Any, value: Any, *more: Any, scale: float | None = None, **named: Any
+    ) -> Any:
+        masked = more or any(torch.is_tensor(option) or option for option in named.values())
+        if masked or query.ndim != 4 or not query.shape[:2] == key.shape[:2] == value.shape[:2]:
+            return None
+        if not 64 <= key.shape[2] <= _MOST_TOKENS:
+            return None
+        query = self._cast(query) * (query.shape[-1] ** -0.5 if scale is None else scale)
+        key, value = self._cast(key), self._cast(value)
+        # An image at a time, so that its table of pairs stays in the cache.
+        if self._dtype == torch.bfloat16:
+            images = [(q @ k.mT).softmax(-1) @ v for q, k, v in zip(query, key, value, strict=True)]
+            return torch.stack([heads.transpose(0, 1) for heads in images]).transpose(1, 2)
+        heads = zip(query.flatten(0, 1), key.flatten(0, 1), value.flatten(0, 1), strict=True)
+        outputs = [_product(_product(q, k).softmax(-1), v.T) for q, k, v in heads]
+        return torch.stack(outputs).unflatten(0, query.shape[:2])
+
+
+def _product(left: Any, right: Any) -> Any:
+    """``left @ right.T``. With a strided `right`, oneDNN would be hundreds of times slower."""
+    return torch.ops.mkldnn._linear_pointwise(left, right.contiguous(), None, *_NO_ACTIVATION)
