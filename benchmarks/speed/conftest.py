@@ -16,6 +16,7 @@ def pytest_addoption(parser):
     add = parser.getgroup("speed comparisons").addoption
     add("--data", type=Path, help="folder with descriptors/ and caltech101/ (default: generated)")
     add("--grid", action="store_true", help="run the grid in place of the headline comparisons")
+    add("--jobs", action="store_true", help="run whole jobs instead; they download three networks")
     add("--seed", type=int, default=0, help="seed of the grid's randomly drawn shapes")
     add("--report", type=Path, help="write the table to this Markdown file, and a .png beside it")
 
@@ -30,7 +31,9 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    items[:] = [i for i in items if (i.path.name == "test_grid.py") == config.getoption("grid")]
+    suites = {"test_grid.py": "grid", "test_jobs.py": "jobs"}
+    chosen = {name for name in suites.values() if config.getoption(name)} or {None}
+    items[:] = [item for item in items if suites.get(item.path.name) in chosen]
 
 
 @pytest.fixture(scope="session")

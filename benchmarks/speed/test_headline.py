@@ -6,6 +6,7 @@ from functools import partial
 
 import image_cases
 import numpy as np
+import pooling_cases
 import pytest
 from encoding_cases import Encoding
 from fitting_cases import Fitting
@@ -83,6 +84,23 @@ def test_tiny_call(compare, workloads, encoder):
 @pytest.mark.parametrize("work", FITS, ids=str)
 def test_fit(compare, workloads, work):
     compare(str(work), work.case(workloads), FITS[work])
+
+
+def test_second_order(compare, workloads):
+    compare(
+        "cov-32x196x512-K128",
+        pooling_cases.second_order(workloads, 32, 196, 512),
+        [Target(BEST, 2)],
+    )
+
+
+def test_llc(compare, workloads):
+    compare("llc-10472x64-K1024", pooling_cases.llc(workloads, 10472, 64, 1024), [Target(BEST, 2)])
+
+
+def test_pyramid(compare, workloads, pipeline):
+    case = pooling_cases.pyramid(pipeline, workloads.photographs(32))
+    compare("sfv-pyramid-32files", case, [Target("no cells", within=1.5)], kind=OVERHEAD)
 
 
 def test_dense_sift(compare, workloads):

@@ -96,5 +96,38 @@ class Workloads:
             _photograph(random, (300, 200)).save(path)
         return paths
 
+    def large_photographs(self, count):
+        """The same, enlarged to 12 megapixels, with a sensor's noise."""
+        noise = np.random.default_rng(0).integers(-3, 4, (3000, 4000, 1), np.int16)
+        paths = [self.scratch / f"large-{number}.jpg" for number in range(count)]
+        for small, path in zip(self.photographs(count), paths, strict=True):
+            levels = Image.open(small).convert("RGB").resize((4000, 3000)) + noise
+            Image.fromarray(levels.clip(0, 255).astype(np.uint8)).save(path, quality=90)
+        return paths
+
+    def labelled_vectors(self, count, width, classes, mapped=False):
+        """Unit vectors with a common part, a falling spectrum, and classes that overlap."""
+        random = np.random.default_rng(0)
+        labels, factors = np.arange(count) % classes, 256
+        centers = 0.3 * random.standard_normal((classes, factors), np.float32)
+        axes = (
+            random.standard_normal((factors, width), np.float32)
+            / np.sqrt(np.arange(2, factors + 2, dtype=np.float32))[:, None]
+        )
+        common = random.standard_normal(width, np.float32)
+        vectors = (
+            np.lib.format.open_memmap(
+                self.scratch / "vectors.npy", "w+", np.float16, (count, width)
+            )
+            if mapped
+            else np.empty((count, width), np.float32)
+        )
+        for start in range(0, count, 1000):
+            own = centers[labels[start : start + 1000]]
+            rows = (own + random.standard_normal(own.shape, np.float32)) @ axes + common
+            rows += 14 * random.random(rows.shape, np.float32) - 7
+            vectors[start : start + 1000] = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+        return vectors, labels
+
     def gray_image(self, size):
         return np.asarray(_photograph(np.random.default_rng(0), size).convert("L"))
