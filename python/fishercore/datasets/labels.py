@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from ..errors import InputError
 
-# Soft hyphens, zero-width spaces and marks of direction. Joiners change a word's look, and stay.
-_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
+# NUL, soft hyphens, zero-width spaces and marks of direction. Joiners can show, so they stay.
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
 _JOINERS = re.compile(r"\s*[,;|/+&]\s*|\s+and\s+")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _MOST_COMPARED = 2000  # Classes whose spellings are compared pair by pair.

@@ -13,6 +13,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from .._options import Option, or_else
 from ..errors import InputError, InputTypeError, SetError
 from ..learning.linear import fit_linear, linear_scores
+from ..learning.losses import Squared
 from ..learning.products import CentredMatrix, JoinedMatrix
 from ..sets import as_set, as_sets
 from ..sets.many import as_lazy
@@ -120,6 +121,8 @@ class _SetModel(SetToVector):
             )
         del views, folds
         loss = task.loss(np.arange(len(sets)), choice.strength)
+        if choice.least_squares:
+            loss = Squared(task.targets, np.array(choice.strength))
         loss.weights = loss.weights * ~is_empty
         coef, intercept, _ = fit_linear(
             matrix,
@@ -136,7 +139,8 @@ class _SetModel(SetToVector):
         basis = (
             f"{len(rows)} sets cross-validated" if validated else "too few sets to cross-validate"
         )
-        self.choice_ = f"{shares}, C={choice.strength:g} (of {', '.join(fitted)}; {basis})"
+        kind = "least squares, " * choice.least_squares
+        self.choice_ = f"{shares}, {kind}C={choice.strength:g} (of {', '.join(fitted)}; {basis})"
 
     def vector_size(self) -> int:
         return self._fitted("coef_").shape[1]
@@ -166,7 +170,7 @@ def _untested(names: list[str], task: Task) -> Choice:
     plain = [name for name in names if name in ("cls", "mean", "cov")] or names
     plain = ["cls"] if "cls" in plain and len(task.targets) > 20 else plain
     neutral = Calibration(1.0, np.zeros(len(task.targets)), 0.0)
-    return Choice(dict.fromkeys(plain, 1 / len(plain)), task.strengths[2], neutral)
+    return Choice(dict.fromkeys(plain, 1 / len(plain)), task.strengths[2], False, neutral)
 
 
 def _joined(

@@ -16,8 +16,9 @@ _Array = NDArray[Any]
 
 
 class Classification:
-    ridges: tuple[float, ...] = (0.5,)  # Of the least squares that screen the encoders.
-    # The weights of the loss: the middle two are tried, and then the one beyond the better.
+    # Weights of the loss. Of the own loss's, the middle two are tried, then one beyond the better.
+    screening: tuple[float, ...] = (3,)
+    strengths_of_squares: tuple[float, ...] = (1, 15)
     strengths: tuple[float, ...] = (0.05, 2, 100, 3000)
 
     def __init__(self, classes: Classes) -> None:
@@ -55,7 +56,8 @@ class Classification:
 
 
 class Regression:
-    ridges: tuple[float, ...] = (0.003, 0.1, 3)
+    screening: tuple[float, ...] = (0.15, 5, 150)
+    strengths_of_squares: tuple[float, ...] = (0.03, 1, 30, 1000)
     strengths: tuple[float, ...] = (0.005, 0.15, 5, 150)
     labels = None
 

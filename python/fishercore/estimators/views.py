@@ -97,6 +97,9 @@ def folds_of(
 ) -> list[Fold]:
     """Split the `usable` of the `rows`. Encoders that could remember a fold are fitted anew."""
     n_folds = 5 if len(usable) <= _SETS_FOR_FIVE_FOLDS else 3
+    # More folds than a class has sets would hold out only the classes that a fold is short of.
+    sizes = np.bincount(task.strata[rows[usable]])
+    n_folds = int(np.clip(np.median(sizes[sizes > 0]), 2, n_folds))
     numbers = fold_numbers(task.strata[rows[usable]], groups[rows[usable]], n_folds, seed)
     again = {name: encoder for name, encoder in fitted.items() if _remembers(encoder, len(sets))}
     folds = []
