@@ -160,13 +160,14 @@ def test_batches_keep_order_and_empty_sets():
 def test_a_pipeline_shows_each_image_once_in_batches():
     module, seen = nn.Conv2d(3, 6, 8, 8), []
     module.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
-    images = [np.roll(RGB, i) for i in range(6)]
+    images = [np.roll(RGB, i) for i in range(8)]
     features = fc.DeepFeatures(module, sizes=32, batch_size=4)
     steps = make_pipeline(features, fc.DescriptorPCA(4), fc.VLAD(2), fc.LinearSVM())
-    steps.fit(images, [0, 1] * 3)
-    assert sorted(seen) == [2, 4]
+    steps.set_params(descriptorpca__n_threads=2)
+    steps.fit(images, [0, 1] * 4)
+    assert sum(seen) == 8 and len(seen) <= 4
     steps.predict(images)
-    assert sorted(seen) == [2, 2, 4, 4]
+    assert sum(seen) == 16
 
 
 def test_copies_give_the_same_sets(vgg, tmp_path):

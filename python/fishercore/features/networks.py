@@ -23,6 +23,9 @@ from .layouts import OutputLayout, establish, sample_levels
 
 _Floats = NDArray[np.float32]
 _LEAST_PARAMETERS = 1_000_000  # A smaller network gains nothing from shorter numbers.
+# The operations of a smaller one are so short that a team of threads, on busy cores, would spend
+# most of a pass waiting for each other.
+_PARAMETERS_FOR_A_TEAM = 50_000_000
 _LEAST_COSINE = 0.99  # Of the median descriptor to its float32 value, for "auto" to stay.
 
 _reached = threading.local()
@@ -112,7 +115,8 @@ class Network:
         self._use("float32")
         if not supports(device, precision):
             raise InputError(f'this processor has no {precision}; use precision="auto"')
-        small = sum(weight.numel() for weight in self.module.parameters()) < _LEAST_PARAMETERS
+        self._size = sum(weight.numel() for weight in self.module.parameters())
+        small = self._size < _LEAST_PARAMETERS
         wanted = (
             precision if precision != "auto" else "float32" if small else quickest_precision(device)
         )
@@ -223,7 +227,8 @@ class Network:
                 )
             stack.callback(self._idle_copies.append, module)
             # Asking first makes PyTorch set up a new thread now, and not over the limit.
-            if 0 < (share := thread_option(None)) < torch.get_num_threads():
+            share = thread_option(None) if self._size > _PARAMETERS_FOR_A_TEAM else 1
+            if 0 < share < torch.get_num_threads():
                 stack.enter_context(_openmp().limit(limits=share))
             stack.enter_context(torch.inference_mode())
             if self.precision == "bfloat16":

@@ -142,9 +142,10 @@ class LazySets(Sequence[Any]):
         if executor is not None:
             return on_executor(job(threads or 1, copies=self.load.serial), tasks, executor, unit)
         available = min(_core.thread_count(threads), self.load.most_threads())
+        unit = max(1, min(unit, -(-len(chosen) // available)))  # Every thread gets a batch.
         batches = -(-len(chosen) // unit)
         # A few single sets are better taken in turn, each by all the threads.
-        if self.load.serial or available == 1 or batches < (2 if unit > 1 else available):
+        if self.load.serial or available == 1 or batches < (2 if self.load.batch_size > 1 else available):
             return in_turn(job(threads), tasks, unit)
         workers = min(available, batches)
         return on_threads(job(available // workers), tasks, workers, unit)
