@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_val_score
 
 import fishercore as fc
-from fishercore.estimators import descriptor_contributions, views
+from fishercore.estimators import comparison, descriptor_contributions
 
 
 def draw(y, where, seed=0, strength=1.0):
@@ -77,7 +77,7 @@ def test_several_labels():
 
 
 def test_many_sets_are_compared_on_a_part_and_learned_whole(monkeypatch):
-    monkeypatch.setattr(views, "_MOST_COMPARED", 30)
+    monkeypatch.setattr(comparison, "_MOST_COMPARED", 30)
     y = np.minimum(np.arange(90) // 43, 2)
     model = fc.SetClassifier().fit(fc.LazySets(draw(y, "mean"), lambda x: x), y)
     assert "30 sets" in model.choice_ and model.score(draw(y, "mean", 1), y) > 0.95

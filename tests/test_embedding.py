@@ -159,6 +159,7 @@ import itertools, os, signal, threading
 from functools import partial
 import numpy as np
 import fishercore as fc
+import scipy.sparse, scipy.special  # Ctrl-C inside an import would change the exit status.
 from toy_models import ENCODERS, fisher, random_set
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

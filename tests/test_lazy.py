@@ -84,7 +84,9 @@ def test_loaders_keep_to_their_share_of_the_threads(n_threads):
 def test_a_loader_gets_its_batches_here_and_on_workers(wrap, workers):
     sets = batched(range(8), random_set)
     with ThreadPoolExecutor(2) as pool:
-        assert_array_equal(fisher(wrap(sets), executor=pool if workers else None, n_threads=2), EXPECTED)
+        assert_array_equal(
+            fisher(wrap(sets), executor=pool if workers else None, n_threads=2), EXPECTED
+        )
     assert sorted(sets.load.batches) == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
 

@@ -87,9 +87,9 @@ class Cache:
         return False
 
     def _attach(self, file: Any) -> None:
-        self._file, self._pid, self._lock = file, os.getpid(), threading.Lock()
+        self._file, self._lock, self._scanned = file, threading.Lock(), _TOKEN_BYTES
         self._records: dict[int, tuple[int, int, int]] = {}
-        self._scanned = _TOKEN_BYTES
+        self._pid = os.getpid()  # Last, as it tells other threads that the rest is there.
         if file:
             weakref.finalize(self, file.close)
 

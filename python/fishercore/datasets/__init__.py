@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from ..errors import InputError
 from .folders import class_folders, holds_descriptors, inputs_under, suffix_of
-from .labels import as_numbers, doubts, tidy
+from .labels import as_numbers, doubts, is_number, tidy
 from .tables import read_table
 
 __all__ = ["Dataset", "holds_descriptors", "list_files", "read_dataset"]
@@ -56,6 +56,8 @@ class Dataset:
                 raise InputError(
                     f"regression needs one value for each file, but {path} has {len(names)}"
                 )
+            if not is_number(names[0]):
+                raise InputError(f"regression needs numbers, but {path} has {names[0]!r}")
         return np.array(as_numbers([names[0] for names in self.names]))
 
     @property

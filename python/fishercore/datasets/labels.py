@@ -62,6 +62,10 @@ def look_measured(labels: Sequence[str]) -> bool:
     return all(map(_NUMBER.fullmatch, distinct)) and not all(map(str.isdigit, distinct))
 
 
+def is_number(label: str) -> bool:
+    return bool(_NUMBER.fullmatch(label.replace("\u2212", "-")))
+
+
 def as_numbers(labels: Sequence[str]) -> list[float]:
     """Read measured values, with a decimal point or comma."""
     with_comma = [label for label in labels if "," in label]
@@ -72,9 +76,4 @@ def as_numbers(labels: Sequence[str]) -> list[float]:
         )
     if with_comma and any("." in label for label in labels):
         raise InputError(f"the values mix commas, as in {with_comma[0]!r}, with points")
-    numbers = []
-    for label in labels:
-        if not _NUMBER.fullmatch(plain := label.replace("\u2212", "-")):
-            raise InputError(f"regression needs numbers, but one label is {label!r}")
-        numbers.append(float(plain.replace(",", ".")))
-    return numbers
+    return [float(label.replace("\u2212", "-").replace(",", ".")) for label in labels]

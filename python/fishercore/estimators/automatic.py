@@ -14,7 +14,6 @@ from .._options import Option, or_else
 from ..errors import InputError, InputTypeError, SetError
 from ..learning.linear import fit_linear, linear_scores
 from ..learning.losses import Squared
-from ..learning.products import CentredMatrix, JoinedMatrix
 from ..sets import as_set, as_sets
 from ..sets.many import as_lazy
 from ..sets.numbers import real_array
@@ -22,14 +21,14 @@ from ..sets.sampling import SAMPLING, generator
 from .base import SetToVector, with_options
 from .calibration import Calibration, probabilities
 from .candidates import candidates_for
-from .choosing import Choice, blended, choose
+from .choosing import Choice
 from .class_token import ClassToken
+from .comparison import Comparison
 from .folds import group_numbers
-from .passes import Running, encode_all
+from .passes import Running
 from .pooled import ENCODERS
 from .targets import read_classes
 from .tasks import Classification, Regression, Task
-from .views import compared_rows, fit_each, folds_of, views_of
 
 _Array = NDArray[Any]
 _MOST_ENCODERS = 8  # Every subset of them is tried.
@@ -83,64 +82,34 @@ class _SetModel(SetToVector):
 
     def _fit(self, X: Any, task: Task, groups: Any) -> None:
         options, sets = self.check(), as_lazy(X)
-        running = Running(self.executor, self.progress, self.n_threads)
         seed = int(generator(self.random_state).integers(2**31))
-        numbers, encoders = group_numbers(groups, len(sets)), options["encoders"]
+        groups, encoders = group_numbers(groups, len(sets)), options["encoders"]
         if encoders == "auto":
             encoders = candidates_for(
                 sets, task, max_descriptors=options["max_descriptors"], random_state=seed
             )
-        fitted = fit_each(encoders, sets, task.labels, running)
-        rows = compared_rows(task, seed)
-        whole = len(rows) == len(sets)
-        views, is_empty = views_of(fitted, sets if whole else sets[rows], running)
-        folds = folds_of(
-            fitted, views, sets, rows, np.flatnonzero(~is_empty), numbers, task, running, seed
-        )
-        validated = bool(folds) and task.can_judge(
-            rows[np.concatenate([fold.held for fold in folds])]
-        )
-        choice = (
-            choose(folds, rows, task, self.n_threads) if validated else _untested(list(views), task)
-        )
+        running = Running(self.executor, self.progress, self.n_threads)
+        comparison = Comparison(encoders, sets, task, running, seed)
+        tested = comparison.choice(groups)
+        choice = tested or _untested(list(comparison.fitted), task)
+        matrix, is_empty = comparison.joined(choice.weights)
 
-        self.weights_ = choice.weights
-        self.encoders_ = [fitted[name] for name in choice.weights]
-        self.factors_ = [
-            weight**0.5 / views[name].spread for name, weight in choice.weights.items()
-        ]
-        if whole:
-            gram = blended({name: view.gram for name, view in views.items()}, choice.weights)
-            matrix = JoinedMatrix(
-                [views[name].matrix for name in choice.weights], self.factors_, gram
-            )
-        else:
-            vectors, _, is_empty = encode_all(self.encoders_, sets, running)
-            matrix = JoinedMatrix(
-                [CentredMatrix(each, self.n_threads) for each in vectors], self.factors_
-            )
-        del views, folds
         loss = task.loss(np.arange(len(sets)), choice.strength)
         if choice.least_squares:
             loss = Squared(task.targets, np.array(choice.strength))
         loss.weights = loss.weights * ~is_empty
+        at_mean, form = np.zeros_like(matrix.mean), "gram" if comparison.is_whole else "auto"
         coef, intercept, _ = fit_linear(
-            matrix,
-            loss,
-            np.zeros_like(matrix.mean),
-            form="gram" if whole else "auto",
-            tol=3e-3,
-            progress=self.progress,
+            matrix, loss, at_mean, form=form, tol=3e-3, progress=self.progress
         )
+
         slope, offsets, _ = choice.calibration
         self.coef_, self.intercept_ = np.float32(slope) * coef, slope * intercept + offsets
         self.margin_ = slope * float(np.ptp(matrix.scores(coef), axis=1).mean()) / 2 or 1.0
-        shares = " + ".join(f"{weight:.0%} {name}" for name, weight in choice.weights.items())
-        basis = (
-            f"{len(rows)} sets cross-validated" if validated else "too few sets to cross-validate"
-        )
-        kind = "least squares, " * choice.least_squares
-        self.choice_ = f"{shares}, {kind}C={choice.strength:g} (of {', '.join(fitted)}; {basis})"
+        self.weights_, self.factors_ = choice.weights, matrix.factors
+        self.encoders_ = [comparison.fitted[name] for name in choice.weights]
+        basis = f"{len(comparison.rows)} sets cross-validated" if tested else "too few sets to test"
+        self.choice_ = f"{choice} (of {', '.join(comparison.fitted)}; {basis})"
 
     def vector_size(self) -> int:
         return self._fitted("coef_").shape[1]

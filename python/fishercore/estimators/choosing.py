@@ -42,6 +42,10 @@ class Choice(NamedTuple):
     least_squares: bool  # In place of the task's own loss.
     calibration: Calibration
 
+    def __str__(self) -> str:
+        shares = " + ".join(f"{weight:.0%} {name}" for name, weight in self.weights.items())
+        return f"{shares}, {'least squares, ' * self.least_squares}C={self.strength:g}"
+
 
 def choose(folds: Sequence[Fold], rows: _Array, task: Task, n_threads: int | None) -> Choice:
     """`rows` numbers, among the task's samples, those that the Gram matrices hold."""

@@ -71,7 +71,7 @@ def fit_encoder(
     encoder: Any, sets: LazySets, y: Any, fitted: Iterable[Any], running: Running
 ) -> None:
     """Fit `encoder`, unless one that is `fitted` on these sets has learned the same model."""
-    own = _learning_part(encoder)
+    own = learning_part(encoder)
     for twin in (getattr(other, "encoder_", other) for other in fitted):
         if _learn_alike(own, twin):
             if isinstance(encoder, SpatialPyramid):
@@ -81,7 +81,7 @@ def fit_encoder(
     running.fit(encoder, sets, y)
 
 
-def _learning_part(encoder: Any) -> Any:
+def learning_part(encoder: Any) -> Any:
     return encoder.encoder if isinstance(encoder, SpatialPyramid) else encoder
 
 
@@ -123,7 +123,7 @@ def encode_all(encoders: Sequence[SetToVector], sets: LazySets, running: Running
     for encoder in encoders:
         size = encoder.vector_size()
         halved = 4 * size * len(sets) > _MOST_FLOAT32_BYTES and getattr(
-            _learning_part(encoder), "l2", False
+            learning_part(encoder), "l2", False
         )
         writers.append(
             VectorWriter.temporary(size, len(sets), np.float16 if halved else np.float32)

@@ -57,7 +57,7 @@ def numbered_images(images: Any) -> list[tuple[int, ImageLike]]:
     """List the images with their positions, opening no file. A lone image is a list of one."""
     if isinstance(images, str | os.PathLike | Image.Image):
         images = [images]
-    elif hasattr(images, "shape"):
+    elif hasattr(images, "shape") and not isinstance(images, Sequence):
         images = np.asarray(images)
         if images.dtype.kind in "OU":
             images = images[:, 0] if images.shape[1:] == (1,) else images

@@ -131,14 +131,12 @@ def make_stages(
     """Return a checked model for each encoder. They share the stages before it."""
     if task not in ("classification", "regression", None):
         raise InputError(f"task must be 'classification', 'regression' or None, not {task!r}")
-    settings = settings or {}
-    own = {name: value for name, value in settings.items() if not name.startswith("features.")}
-    features = make_features(features, device, page)
-    _apply(
-        {name.removeprefix("features."): settings[name] for name in settings.keys() - own},
-        [features],
-        "features.",
-    )
+    features, own = make_features(features, device, page), {}
+    for name, value in (settings or {}).items():
+        if name.startswith("features."):
+            _apply({name.removeprefix("features."): value}, [features], "features.")
+        else:
+            own[name] = value
     shared = {"random_state": seed, "max_descriptors": max_descriptors or "auto"}
     width = _SIFT_WIDTH * isinstance(features, DenseSIFT) if pca is None else pca
     projections = [DescriptorPCA(width, **shared)] if width else []
@@ -150,6 +148,8 @@ def make_stages(
         raise InputError("only a network has a class token; name one with --features")
     if C and (task != "classification" or names == ["auto"]):
         raise InputError("C is for the SVM after a named encoder; this model sets its own")
+    if pyramid and not any(isinstance(encoder, SetEncoder) for encoder in made.values()):
+        raise InputError("--pyramid is for a named encoder; auto tries one by itself")
     models = {}
     for name, encoder in made.items():
         if pyramid and isinstance(encoder, SetEncoder):
@@ -198,7 +198,8 @@ def _encoder(name: str, task: str | None, shared: Mapping[str, Any]) -> Any:
         encoder = SetRegressor() if task == "regression" else SetClassifier()
     else:
         encoder = ENCODERS[name]()
-    if task != "classification" and _needs_labels(encoder) and (task is None or name != "auto"):
+    lacks_labels = task is None or (task == "regression" and name != "auto")
+    if lacks_labels and _needs_labels(encoder):
         raise InputError(f"the encoder {name!r} learns from classes, and there are none")
     return encoder.set_params(**{key: shared[key] for key in shared.keys() & encoder.get_params()})
 

@@ -87,17 +87,15 @@ class Learner:
         )
         if targets is not None:
             check_labels(targets, data.sizes > 0)
-        # A call that gives any size or a start of its own has chosen the scale of its model.
-        if automatic and len(automatic) == len(sizes):
-            options |= self._own_start(options) or data.sizes_for(sizes)
+        # A call that gives any size, or a start of its own, has chosen the scale of its model.
+        if (start := options.get("init") or options.get("coder")) and next(
+            iter(sizes)
+        ) in automatic:
+            options[automatic[0]] = len(next(iter(start._values().values())))
+        elif automatic and len(automatic) == len(sizes):
+            options |= data.sizes_for(sizes)
         labelled = {} if self.needs_labels is None else {"targets": targets}
         return self.learn(data, **labelled, **options), data
-
-    def _own_start(self, options: Mapping[str, Any]) -> dict[str, int]:
-        if start := options.get("init") or options.get("coder"):
-            first_array = next(iter(start._values().values()))
-            return {next(iter(self.sizes)): len(first_array)}
-        return {}
 
     def function(self, name: str, summary: str, ending: str) -> Callable[..., Any]:
         """Return the public ``fit_*`` function."""

@@ -78,6 +78,7 @@ class JoinedMatrix:
         self, parts: list[CentredMatrix], factors: list[float], gram: _Floats | None = None
     ) -> None:
         self._parts, self._gram = list(zip(parts, map(np.float32, factors), strict=True)), gram
+        self.factors = factors
         self._ends = np.cumsum([part.shape[1] for part in parts])
         self.shape, self.n_threads = (parts[0].shape[0], int(self._ends[-1])), parts[0].n_threads
         self.mean = np.concatenate([factor * part.mean for part, factor in self._parts])

@@ -145,7 +145,11 @@ class LazySets(Sequence[Any]):
         unit = max(1, min(unit, -(-len(chosen) // available)))  # Every thread gets a batch.
         batches = -(-len(chosen) // unit)
         # A few single sets are better taken in turn, each by all the threads.
-        if self.load.serial or available == 1 or batches < (2 if self.load.batch_size > 1 else available):
+        if (
+            self.load.serial
+            or available == 1
+            or batches < (2 if self.load.batch_size > 1 else available)
+        ):
             return in_turn(job(threads), tasks, unit)
         workers = min(available, batches)
         return on_threads(job(available // workers), tasks, workers, unit)
