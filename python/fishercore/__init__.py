@@ -37,7 +37,7 @@ _LAZY_NAMES = {
     "storage": ["load", "save"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names}
-_LAZY_MODULES = ("datasets", "plots", "reference")
+_LAZY_MODULES = ("datasets", "nn", "plots", "reference")
 
 __all__ = [
     "GMM", "Accumulator", "CachedSets", "Codebook", "DescriptorSet", "Dictionary", "FitReport",
