@@ -37,6 +37,25 @@ def _each(encode, sets):
     return encode(sets) if isinstance(sets, np.ndarray) else np.stack([encode(x) for x in sets])
 
 
+def _layer(estimator):
+    import torch
+
+    layer = fc.nn.Encoding(estimator)
+
+    def tensor(x):
+        # The layer converts other types a piece at a time, but would compute in float64.
+        rows = torch.from_numpy(x if x.flags.writeable else x.copy())
+        return rows.float() if x.dtype == np.float64 else rows
+
+    @torch.inference_mode()
+    def encode(sets):
+        if isinstance(sets, np.ndarray):
+            return layer([tensor(sets)]).numpy()[0]
+        return layer([tensor(x) for x in sets]).numpy()
+
+    return encode
+
+
 def _vlfeat_fisher(gmm):
     import vlfeat
 
@@ -160,15 +179,19 @@ class Encoding:
         columns = self.size + (self.size // 2 if self.encoder == "hscfvc" else 0)
         return careful.bare_product(rows, width, columns)
 
-    def _careful(self, library, model):
-        return getattr(careful, self.encoder)(library(), model)
+    def _careful(self, model):
+        """For each array library, a function that sets up its encoder."""
+        return {
+            "NumPy": lambda: getattr(careful, self.encoder)(model),
+            "PyTorch": lambda: _layer(self.estimator(model)),
+        }
 
     def case(self, workloads, *, peers=None):
         """By default, packaged peers are left out where they would take seconds to come last."""
         sets, model = self.inputs(workloads)
         rivals = {
-            library.__name__: lambda library=library: partial(self._careful(library, model), sets)
-            for library in (careful.NumPy, careful.PyTorch)
+            name: lambda make=make: partial(make(), sets)
+            for name, make in self._careful(model).items()
         }
         if peers is None:
             small = self.sets * self.rows * self.width * self.size < 3e8
@@ -217,7 +240,7 @@ class Encoding:
 
         case.ours = command
         case.rivals = {
-            library.__name__: lambda library=library: partial(script, self._careful(library, model))
-            for library in (careful.NumPy, careful.PyTorch)
+            name: lambda make=make: partial(script, make())
+            for name, make in self._careful(model).items()
         }
         return case

@@ -1,17 +1,36 @@
-"""Normalisations and selections whose gradients are finite, and whose ties go as in the cores."""
+"""Products, normalisations with finite gradients, and selections that break ties by index."""
 
 import math
 
 import torch
 from torch import Tensor
 
+from ..features.arithmetic import has_onednn
+
+_HAS_ONEDNN = has_onednn("cpu")
+_LEAST_ONEDNN_WORK = 1 << 21  # Multiplications. A smaller product would not repay the call.
 _MOST_SCANS = 16  # For more of the best than this, sorting beats repeated arg-max.
+_SHORT_ROW = 16  # PyTorch's softmax is slow on rows that do not fill a register.
 _LEAST_EXPONENT = -60.0  # exp(-60) is negligible, yet far from the slow subnormal numbers.
 
 
 def on_cpu(tensor: Tensor) -> bool:
     """There, NumPy's arg-max and sort are several times as fast as PyTorch's."""
     return tensor.is_cpu
+
+
+def linear(rows: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``rows @ matrix.T + bias``. On AMD, oneDNN takes half the time of PyTorch's own choice."""
+    if (
+        _HAS_ONEDNN
+        and rows.numel() * matrix.shape[0] >= _LEAST_ONEDNN_WORK
+        and on_cpu(rows)
+        and rows.dtype == torch.float32
+        and not any(each is not None and each.requires_grad for each in (rows, matrix, bias))
+    ):
+        arrays = rows.contiguous(), matrix.contiguous(), bias
+        return torch.ops.mkldnn._linear_pointwise(*arrays, "none", [], "")
+    return torch.nn.functional.linear(rows, matrix, bias)
 
 
 def divide(numerators: Tensor, denominators: Tensor) -> Tensor:
@@ -60,9 +79,12 @@ def best(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
 def softmax(scores: Tensor, least: float = 0.0) -> Tensor:
     """Of each row, with shares up to `least` as zero. It may overwrite `scores`."""
     largest = scores.detach().amax(1, keepdim=True)
-    if scores.requires_grad:
-        shares = (scores - largest).clamp(min=_LEAST_EXPONENT).softmax(1)
+    exponents = (scores - largest) if scores.requires_grad else scores.sub_(largest)
+    exponents.clamp_(min=_LEAST_EXPONENT)
+    if scores.shape[1] < _SHORT_ROW:
+        powers = exponents.exp_()
+        shares = powers / powers.sum(1, keepdim=True)
     else:
-        shares = scores.sub_(largest).clamp_(min=_LEAST_EXPONENT).softmax(1)
+        shares = exponents.softmax(1)
     least = max(least, 2 * math.exp(_LEAST_EXPONENT))
     return torch.nn.functional.threshold(shares, least, 0.0, inplace=not shares.requires_grad)

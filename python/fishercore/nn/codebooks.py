@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..models import Codebook
-from .arithmetic import argmax, best, divide, softmax
+from .arithmetic import argmax, best, divide, linear, softmax
 from .coding import Coding, Prepared, array, parameter
 from .pooling import Terms
 
@@ -28,11 +28,11 @@ class _CodebookCoding(Coding):
         origin = centers.detach().mean(0)  # Small scores round less, at no cost.
         offsets = centers - origin
         bias = -(offsets * (origin + 0.5 * offsets)).sum(1)
-        return Prepared(centers=centers, scoring=offsets.T.contiguous(), bias=bias)
+        return Prepared(centers=centers, scoring=offsets, bias=bias)
 
     def _scores(self, rows: Tensor, model: Prepared) -> Tensor:
         """Minus half the squared distances, but for a constant in each row."""
-        return (rows @ model.scoring).add_(model.bias)
+        return linear(rows, model.scoring, model.bias)
 
 
 class VladCoding(_CodebookCoding):

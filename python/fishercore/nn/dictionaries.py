@@ -14,7 +14,7 @@ from torch.nn.functional import embedding_bag
 
 from ..encoders import dual_matching_pursuit, matching_pursuit
 from ..models import Dictionary, HybridDictionary, SupervisedCoder
-from .arithmetic import divide, lengths, signed_power
+from .arithmetic import divide, lengths, linear, signed_power
 from .coding import Coding, Prepared, array, parameter
 from .pooling import Terms
 from .sparse_codes import Pursuit, gram_matrix, lasso
@@ -31,10 +31,10 @@ class SupcCoding(Coding):
         return SupervisedCoder(array(self.weights), array(self.bias))
 
     def prepare(self, dtype: torch.dtype) -> Prepared:
-        return Prepared(scoring=self.weights.to(dtype).T.contiguous(), bias=self.bias.to(dtype))
+        return Prepared(weights=self.weights.to(dtype), bias=self.bias.to(dtype))
 
     def terms(self, rows: Tensor, model: Prepared) -> Terms:
-        codes = (rows @ model.scoring).add_(model.bias).relu_()
+        codes = linear(rows, model.weights, model.bias).relu_()
         return Terms(codes, None, rows.new_ones(len(rows), 1))
 
 
@@ -48,7 +48,7 @@ class ScfvcCoding(Coding):
 
     def prepare(self, dtype: torch.dtype) -> Prepared:
         atoms = self.atoms.to(dtype)
-        model = Prepared(atoms=atoms, scoring=atoms.T.contiguous())
+        model = Prepared(atoms=atoms)
         if self.fitted.l1:
             model.for_core, model.gram = self.to_model(), gram_matrix(atoms)
         else:
@@ -56,7 +56,7 @@ class ScfvcCoding(Coding):
         return model
 
     def terms(self, rows: Tensor, model: Prepared) -> Terms:
-        slopes, row_lengths = rows @ model.scoring, lengths(rows.detach())
+        slopes, row_lengths = linear(rows, model.atoms), lengths(rows.detach())
         if self.fitted.l1:
             solved = matching_pursuit(array(rows), model.for_core)
             amounts, picks = lasso(solved, slopes, model.gram, rows.new_tensor(self.fitted.l1))
@@ -88,7 +88,7 @@ class HscfvcCoding(Coding):
     def prepare(self, dtype: torch.dtype) -> Prepared:
         first, second, hybrid = self.discriminative.to(dtype), self.residual.to(dtype), self.fitted
         atoms = torch.cat([first, second])
-        scoring = torch.cat([self.coder.weights.to(dtype), atoms]).T.contiguous()
+        scoring = torch.cat([self.coder.weights.to(dtype), atoms])
         model = Prepared(atoms=atoms, scoring=scoring, bias=self.coder.bias.to(dtype))
         if self.has_penalty:
             model.for_core = self.to_model()
@@ -101,7 +101,8 @@ class HscfvcCoding(Coding):
 
     def terms(self, rows: Tensor, model: Prepared) -> Terms:
         hybrid, row_lengths = self.fitted, lengths(rows)
-        guide, first, second = (rows @ model.scoring).tensor_split([self.split, 2 * self.split], 1)
+        scores = linear(rows, model.scoring)
+        guide, first, second = scores.tensor_split([self.split, 2 * self.split], 1)
         guide = (guide + model.bias).relu_()
         first, guide_lengths = first.add(guide, alpha=hybrid.lam), lengths(guide)
         if self.has_penalty:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..models import GMM
-from .arithmetic import best, divide, signed_power, softmax
+from .arithmetic import best, divide, linear, signed_power, softmax
 from .coding import Coding, Prepared, array, parameter
 from .pooling import Terms, generalized_max
 
@@ -45,9 +45,11 @@ class FisherCoding(Coding):
 
     def prepare(self, dtype: torch.dtype) -> Prepared:
         weights, means, variances = self._mixture(dtype)
-        # Centring keeps the expanded square from cancelling on data far from the origin.
-        origin = (weights @ means).detach()
-        means, unused = means - origin, weights == 0
+        unused = weights == 0
+        # The expanded square cancels by (mean - origin)^2 / variance, which this origin minimises.
+        pulls = (weights[:, None] / variances).detach()
+        origin = (pulls * means.detach()).sum(0) / pulls.sum(0)
+        means = means - origin
         safe_weights = weights.masked_fill(unused, 1)
         bias = safe_weights.log() - 0.5 * (variances.log() + means**2 / variances).sum(1)
         scoring = [means / variances, -0.5 / variances, bias.masked_fill(unused, _NEVER)[:, None]]
@@ -57,7 +59,7 @@ class FisherCoding(Coding):
             weights=weights[:, None],
             means=means,
             variances=variances,
-            scoring=torch.cat(scoring, 1).T.contiguous(),
+            scoring=torch.cat(scoring, 1),
             weight_scales=scales,
             mean_scales=scales * variances.rsqrt(),
             variance_scales=scales / (math.sqrt(2) * variances),
@@ -73,7 +75,7 @@ class FisherCoding(Coding):
             centred = torch.sub(rows, model.origin, out=powers[:, : self.width])
             torch.mul(centred, centred, out=powers[:, self.width : -1])
             powers[:, -1] = 1
-        scores, components = powers @ model.scoring, None
+        scores, components = linear(powers, model.scoring), None
         if (self.options["top_k"] or self.n_blocks) < self.n_blocks:
             scores, components = best(scores, self.options["top_k"])
         return Terms(softmax(scores, _LEAST_POSTERIOR), components, powers)

@@ -31,7 +31,7 @@ class Pursuit:
             return slopes[:, :0], slopes.new_zeros((len(slopes), 0), dtype=torch.int64)
         if slopes.requires_grad:
             _, picks = self._steps(slopes.detach().clone())
-            # Each step is its atom's first slope less the earlier steps' share: a triangular system.
+            # A step is its atom's first slope less the earlier steps' share: a triangular system.
             overlaps = _submatrices(self.gram, picks)
             steps = torch.linalg.solve_triangular(
                 overlaps, slopes.gather(1, picks)[..., None], upper=False, unitriangular=True
