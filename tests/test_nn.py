@@ -2,7 +2,9 @@
 
 import copy
 import io
+import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -216,6 +218,38 @@ def test_every_path_gives_the_same_vectors_and_gradients(case, path, monkeypatch
     else:
         monkeypatch.setattr(fc.nn.arithmetic, "on_cpu", lambda _: False)
     torch.testing.assert_close(results(), expected)
+
+
+@pytest.mark.parametrize("case", ["fv", "vlad", "supc", "scfvc", "hscfvc"])
+def test_large_products_match_the_cores(case, monkeypatch):
+    """On x86 they go through oneDNN."""
+    monkeypatch.setattr(fc.nn.arithmetic, "_LEAST_ONEDNN_WORK", 1)
+    estimator, layer = pair(case)
+    strided = batch(1, 80)[0, ::2]
+    assert_close(layer([strided]), estimator.transform([strided]))
+
+
+def test_a_mixture_far_from_the_origin():
+    estimator = fitted(fc.FisherVector, replace(OVERLAPPING, means=OVERLAPPING.means + 1000), {})
+    x = batch() + 1000
+    assert_close(fc.nn.Encoding(estimator)(x), estimator.transform(x))
+
+
+def test_a_component_that_collapsed_onto_a_repeated_row():
+    variances = OVERLAPPING.variances * np.array([[1], [1], [1e-5], [1], [1]])
+    estimator = fitted(fc.FisherVector, replace(OVERLAPPING, variances=variances), {})
+    x = torch.cat([batch(1)[0], torch.tensor(OVERLAPPING.means[2]).repeat(500, 1)])
+    assert_close(fc.nn.Encoding(estimator)([x]), estimator.transform([x]))
+
+
+def test_the_example_tunes_and_scores(tmp_path, capsys):
+    labels = np.arange(16) % 2
+    sets = batch(16).numpy() + np.float32(labels)[:, None, None]
+    halves = {"train": sets[:8], "test": sets[8:]}
+    np.savez(tmp_path / "data.npz", **halves, train_labels=labels[:8], test_labels=labels[8:])
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "fine_tune.py"))
+    example["main"]([str(tmp_path / "data.npz"), "--encoder=VLAD", "--size=1", "--seeds=1"])
+    assert capsys.readouterr().out == "seed 0: frozen 100.0, tuned 100.0\n"
 
 
 @pytest.mark.parametrize("top_k", [1, 2, 20])

@@ -35,7 +35,8 @@ class FisherCoding(Coding):
         self.register_buffer("fitted_variances", torch.tensor(gmm.variances))
 
     def to_model(self) -> GMM:
-        return GMM(*map(array, self._mixture(torch.float32)))
+        weights, means, variances = map(array, self._mixture(torch.float32))
+        return GMM(weights, means, variances)
 
     def _mixture(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
         fitted = self.fitted_weights.to(dtype)
@@ -46,9 +47,10 @@ class FisherCoding(Coding):
     def prepare(self, dtype: torch.dtype) -> Prepared:
         weights, means, variances = self._mixture(dtype)
         unused = weights == 0
-        # The expanded square cancels by (mean - origin)^2 / variance, which this origin minimises.
-        pulls = (weights[:, None] / variances).detach()
-        origin = (pulls * means.detach()).sum(0) / pulls.sum(0)
+        # Moments about a shared origin cancel most in a component that has collapsed onto a
+        # repeated value, such as flat patches or a ReLU's zero. So its mean is the origin.
+        tightest = (weights[:, None] / variances).argmax(0, keepdim=True)
+        origin = means.detach().gather(0, tightest)[0]
         means = means - origin
         safe_weights = weights.masked_fill(unused, 1)
         bias = safe_weights.log() - 0.5 * (variances.log() + means**2 / variances).sum(1)

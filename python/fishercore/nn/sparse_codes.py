@@ -43,7 +43,8 @@ class Pursuit:
 
     def _steps(self, slopes: Tensor) -> tuple[Tensor, Tensor]:
         gram, scratch = self.gram.detach(), torch.empty_like(slopes)
-        steps, picks = [], []
+        steps: list[Tensor] = []
+        picks: list[Tensor] = []
         for number in range(self.n_steps):
             if number:
                 overlaps = torch.index_select(gram, 0, picks[-1], out=scratch)
