@@ -15,6 +15,7 @@ from benchmarks.studies import features
 from benchmarks.studies.__main__ import main
 from benchmarks.studies.experiment import Experiment
 from benchmarks.studies.methods import Method, fv
+from benchmarks.studies.scenes import split_backgrounds
 from benchmarks.studies.splits import Images, read_split
 
 CLASSES = ("across", "down")
@@ -83,6 +84,47 @@ def test_each_layout_is_split_and_learned(layout, tmp_path):
     assert sorted(path.stem[-1] for path in run.train.paths) == sorted("0123" * 2)
     assert sorted(path.stem[-1] for path in run.test.paths) == sorted("45" * 2)
     assert run.test_scores(fv(1)) == [100, 100]
+
+
+def test_class_folders_are_halved_and_cut(tmp_path):
+    for name, n in EXAMPLES:
+        write_image(tmp_path / "data" / name / f"{n}.jpg", name, n)
+    train, test = read_split(tmp_path / "data")
+    assert sorted(train.truth) == sorted(test.truth) == sorted(CLASSES * 3)
+    assert not set(train.paths) & set(test.paths)
+    cut = Experiment(tmp_path / "data", "sift", tmp_path / "cache", per_class=2)
+    assert sorted(cut.train.truth) == sorted(CLASSES * 2)
+    assert set(cut.train.paths) < set(train.paths) and set(cut.test.paths) < set(test.paths)
+
+
+def test_scenes_are_seeded_and_the_splits_share_no_background(run, tmp_path):
+    for name, color in {"a/1": "red", "a/2": "red", "b/1": "blue"}.items():
+        (tmp_path / "walls" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (90, 60), color).save(tmp_path / "walls" / f"{name}.png")
+    whole, part = (
+        Experiment(run.root, "sift", tmp_path / cache, 1, classes, None, tmp_path / "walls")
+        for cache, classes in (("whole", None), ("part", "down"))
+    )
+    assert list(whole.train.truth) == list(run.train.truth)
+    for images, channel in ((whole.train, 0), (whole.test, 2)):
+        for path in images.paths:
+            pixels = np.array(Image.open(path), int)
+            is_wall = pixels[..., channel] - pixels[..., 1] > 128
+            assert 0.79 < is_wall.mean() < 0.81
+    scenes = [path.read_bytes() for path in whole.train.matching("down").paths]
+    assert scenes == [path.read_bytes() for path in part.train.paths]
+    with pytest.raises(ValueError, match="two or more photographs"):
+        split_backgrounds(tmp_path / "walls" / "b")
+
+
+def test_one_fit_serves_every_focus(run):
+    sizes = {"n_discriminative": 4, "n_residual": 4, "n_steps": 3}
+    methods = [Method("hscfvc", sizes | {"focus": f}, coder={"n_steps": 5}) for f in (0, 2)]
+    first, second = map(run.model, methods)
+    assert (first.focus, second.focus) == (0, 2)
+    assert len(list(run.cache.glob("models/*"))) == 2  # The coder, and the dictionaries.
+    sets, coder = run.sets(methods[1], run.train), run.model(methods[1].guide())
+    assert second == fc.fit_hybrid_dictionary(sets, None, coder=coder, **methods[1].fit)
 
 
 def test_voc_ignores_difficult_images():

@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from . import liu, lu, tuning
+from . import clutter, liu, lu, tuning
 from .experiment import Experiment
 from .features import EXTRACTORS
 from .report import VALIDATION, Study
@@ -19,6 +19,10 @@ STUDIES = {
     "lambda": Study(liu.guidance, "lam"),
     "parts": Study(liu.parts, "Part"),
     "lasso": Study(liu.lasso, "Solver"),
+    "regions": Study(liu.regions, "Settings"),
+    "clutter-tuning": Study(clutter.tuning, "Settings", VALIDATION),
+    "focus": Study(clutter.focus, "focus", VALIDATION),
+    "margin": Study(clutter.margin, "Settings"),
     "sparse": Study(lu.headline, "Size", digits=2),
     "sparse-accuracy": Study(lu.accuracy, "K"),
     "sparse-time": Study(lu.encoding_time, "K", "ms per image", digits=2),
@@ -40,10 +44,12 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    add("data", type=Path, help="CUB-200-2011, MIT-67, VOC, or a folder with train/ and test/")
+    add("data", type=Path, help="CUB-200-2011, MIT-67, VOC, train/ and test/, or class folders")
     add("studies", nargs="+", choices=STUDIES, metavar="study", help="any of those below")
     add("--features", choices=EXTRACTORS, default="vgg", help="default: vgg")
     add("--classes", metavar="REGEX", help="keep only the classes whose name matches")
+    add("--per-class", type=int, metavar="N", help="keep N images of a class in each split")
+    add("--backgrounds", type=Path, metavar="FOLDER", help="paste the images into its photographs")
     add("--seeds", type=int, default=3, help="runs of each test score (default: 3)")
     add("--cache", type=Path, default=Path("study-cache"), help="for features, models and scores")
     add("--out", type=Path, default=Path("study-results"), help="for tables and figures")
@@ -53,18 +59,23 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: list[str] | None = None) -> None:
     parser = _parser()
     args = parser.parse_args(arguments)
-    if args.seeds < 1:
-        parser.error("--seeds must be at least 1")
+    for name, count in {"--seeds": args.seeds, "--per-class": args.per_class}.items():
+        if count is not None and count < 1:
+            parser.error(f"{name} must be at least 1")
     root = args.data.resolve()
     try:
-        run = Experiment(root, args.features, args.cache / root.name, args.seeds, args.classes)
+        images = args.classes, args.per_class, args.backgrounds
+        run = Experiment(root, args.features, args.cache / root.name, args.seeds, *images)
     except (OSError, ValueError) as error:
         parser.error(str(error))
     options = ["--features", args.features, "--seeds", str(args.seeds)]
     options += ["--classes", args.classes] if args.classes else []
+    options += ["--per-class", str(args.per_class)] if args.per_class else []
+    options += ["--backgrounds", args.backgrounds.resolve().name] if args.backgrounds else []
+    suffix = args.features + ("-composed" if args.backgrounds else "")
     for name in args.studies:
         command = f"{parser.prog} {shlex.join([root.name, name, *options])}"
-        STUDIES[name].run(run, args.out / f"{name}-{args.features}", command)
+        STUDIES[name].run(run, args.out / f"{name}-{suffix}", command)
 
 
 if __name__ == "__main__":

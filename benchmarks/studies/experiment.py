@@ -15,6 +15,7 @@ import fishercore as fc
 
 from .features import cached_sets, write_atomically
 from .methods import CALLS, Method
+from .scenes import composed, split_backgrounds
 from .splits import Images, read_split
 
 FOLDS = 3
@@ -29,6 +30,8 @@ class Experiment:
     cache: Path
     seeds: int = 3
     classes: str | None = None
+    per_class: int | None = None  # the most images of a class in each split
+    backgrounds: Path | None = None  # photographs into which to paste the images
 
     def __post_init__(self) -> None:
         self.train, self.test = read_split(self.root)
@@ -36,6 +39,11 @@ class Experiment:
         if self.classes:
             self.train = self.train.matching(self.classes)
             self.test = self.test.matching(self.classes)
+        if self.per_class:
+            self.train = self.train.first(self.per_class)
+            self.test = self.test.first(self.per_class)
+        if self.backgrounds:
+            self._compose(self.backgrounds)
 
     @property
     def width(self) -> int:
@@ -60,7 +68,7 @@ class Experiment:
         features = method.features or self.features
         sets = self._stored(features, images).map(itemgetter(slice(method.rows)))
         width = method.width
-        if width is None and features == "regions":
+        if width is None and features.startswith("regions"):
             width = self.width
         if width is None:
             return sets
@@ -76,7 +84,7 @@ class Experiment:
         train = train or self.train
 
         def fit() -> Any:
-            options = {**method.fit, "random_state": seed}
+            options = {**method.sized_fit(), "random_state": seed}
             if method.encoder in ("supc", "hscfvc"):
                 options["labels"] = train.labels
             if method.encoder == "hscfvc":
@@ -84,7 +92,19 @@ class Experiment:
             return CALLS[method.encoder][0](self.sets(method, train, train), **options)
 
         source = method.features or self.features, method.rows, method.width, train.paths
-        return self._kept_model((method.fit_options(), source, seed), fit)
+        options = method.fit_options()
+        focus = options.pop("focus", None)  # It changes no atom, so one fit serves every value.
+        model = self._kept_model((options, source, seed), fit)
+        return model if focus is None else replace(model, focus=focus)
+
+    def _compose(self, folder: Path) -> None:
+        """Replace the images by scenes, which have a cache of their own."""
+        for_train, for_test = split_backgrounds(folder)
+        self.cache = self.cache / f"in-{folder.resolve().name}"
+        scenes = self.cache / "scenes"
+        self.train = composed(self.train, self.root, for_train, scenes)
+        self.test = composed(self.test, self.root, for_test, scenes)
+        self.root, self._all_training_paths = scenes, self.train.paths
 
     def _score(self, method: Method, train: Images, held: Images, seed: int) -> float:
         spelled_out = replace(

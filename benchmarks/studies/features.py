@@ -14,7 +14,10 @@ VGG = "timm/vgg16.tv_in1k"
 EXTRACTORS = {
     "sift": lambda: make_pipeline(fc.DenseSIFT(), fc.DescriptorPCA(64)),
     "vgg": lambda: fc.DeepFeatures(VGG, sizes=(224, 448)),
+    "vgg-224": lambda: fc.DeepFeatures(VGG, sizes=224),
+    "vgg-320": lambda: fc.DeepFeatures(VGG, sizes=320),
     "regions": lambda: fc.DeepFeatures(VGG, layer="fc6", sizes=(512, 614)),
+    "regions-448": lambda: fc.DeepFeatures(VGG, layer="fc6", sizes=448),
     # The whole image, which stands in for the central crop, and the four corner crops.
     "jitter": lambda: fc.DeepFeatures(VGG, layer="fc6", sizes=(224, 256)),
     "dinov2": lambda: fc.DeepFeatures("facebook/dinov2-small"),

@@ -31,6 +31,18 @@ def comparison(run: Experiment) -> Rows:
     yield "HSCFVC", "the defaults", run.test_scores(Method("hscfvc"))
 
 
+def regions(run: Experiment) -> Rows:
+    """The main encoders on fc6 of regions, as Liu et al. describe scenes and objects."""
+    yield "Mean pooling", "", run.test_scores(Method("mean"))
+    yield "SupC", "100 codes", run.test_scores(Method("supc"))
+    yield "FV", "K=200, means only", run.test_scores(means_only(200, run.width))
+    yield "VLAD", "K=200", run.test_scores(Method("vlad", {"n_centers": 200}))
+    yield "SCFVC", "the paper's", run.test_scores(SCFVC)
+    yield "SCFVC", "k=5, no intra", run.test_scores(TUNED_SCFVC)
+    yield "HSCFVC", "the paper's", run.test_scores(HSCFVC)
+    yield "HSCFVC", "the defaults", run.test_scores(Method("hscfvc"))
+
+
 def error_by_width(run: Experiment) -> Rows:
     """Modelling error against descriptor width (Liu et al., Fig. 1a)."""
     for width in _widths(run):

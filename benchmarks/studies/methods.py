@@ -21,7 +21,16 @@ CALLS = {
 
 
 # Liu et al.'s settings. They leave the scale of the code open; this one is moderate.
-PAPER = {"scfvc": {"k": 20}, "hscfvc": {"k1": 20, "k2": 10, "lam": 0.5, "code_scale": 0.3}}
+PAPER = {
+    "scfvc": {"k": 20},
+    "hscfvc": {"k1": 20, "k2": 10, "lam": 0.5, "code_scale": 0.3, "focus": 0.0},
+}
+# Their sizes too. The library's own follow the number of images, and would vary with the split.
+SIZES = {
+    "supc": {"n_codes": 100},
+    "scfvc": {"n_atoms": 200},
+    "hscfvc": {"n_discriminative": 100, "n_residual": 100},
+}
 
 
 @dataclass(frozen=True)
@@ -38,9 +47,12 @@ class Method:
     power_last: bool = False  # take the square root after the blocks' normalisation
     svm_half: int | None = None  # the model sees the even images, the SVM the even (0) or odd (1)
 
+    def sized_fit(self) -> dict[str, Any]:
+        return SIZES.get(self.encoder, {}) | self.fit
+
     def fit_options(self) -> dict[str, Any]:
         """All of them, so that a changed default never meets a stale result in the cache."""
-        options = _with_defaults(CALLS[self.encoder][0], self.fit)
+        options = _with_defaults(CALLS[self.encoder][0], self.sized_fit())
         if self.encoder == "hscfvc":
             options["coder"] = self.guide().fit_options()
         return options
@@ -50,7 +62,7 @@ class Method:
 
     def guide(self) -> "Method":
         """The supervised coder of an HSCFVC, which its other settings share."""
-        fit = {"n_codes": self.fit.get("n_discriminative", 100), **self.coder}
+        fit = {"n_codes": self.sized_fit()["n_discriminative"], **self.coder}
         return Method("supc", fit, features=self.features, rows=self.rows, width=self.width)
 
     def vectors(self, sets: Any, model: Any) -> np.ndarray:

@@ -8,8 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import average_precision_score, balanced_accuracy_score
+from sklearn.model_selection import train_test_split
 
 from fishercore.datasets import read_dataset
+from fishercore.features.suffixes import IMAGE_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,13 @@ class Images:
             raise ValueError(f"no class matches {pattern!r}")
         return self.select(kept)
 
+    def first(self, count: int) -> Self:
+        """Keep this many images of each class."""
+        if self.truth.ndim != 1:
+            raise ValueError("a multi-label data set cannot be cut to a number for each class")
+        kept = [np.flatnonzero(self.truth == name)[:count] for name in np.unique(self.truth)]
+        return self.select(np.sort(np.concatenate(kept)))
+
     def score(self, classifier, vectors: NDArray) -> float:
         """Mean accuracy over the classes or, for VOC, mean average precision, in percent."""
         if self.truth.ndim == 1:
@@ -47,11 +56,13 @@ class Images:
 
 
 def read_split(root: Path) -> tuple[Images, Images]:
-    """Return the training and test images of CUB-200-2011, MIT-67, VOC or train/ and test/."""
+    """Return the training and test images of a published layout, or halves of class folders."""
     for marker, read in _LAYOUTS.items():
         if (root / marker).exists():
             return read(root)
-    raise ValueError(f"{root} holds none of {', '.join(_LAYOUTS)}")
+    if not any(path.suffix.lower() in IMAGE_SUFFIXES for path in root.glob("*/*")):
+        raise ValueError(f"{root} holds none of {', '.join(_LAYOUTS)}, and no class folders")
+    return _halves(root)
 
 
 def _rows(path: Path) -> list[list[str]]:
@@ -94,6 +105,16 @@ def _voc(root: Path) -> tuple[Images, Images]:
 def _folders(root: Path) -> tuple[Images, Images]:
     train, test = (read_dataset(root / name) for name in ("train", "test"))
     return Images(list(train.paths), train.labels), Images(list(test.paths), test.labels)
+
+
+def _halves(root: Path) -> tuple[Images, Images]:
+    """A seeded half of each class for training, as is usual on the Flickr Material Database."""
+    data = read_dataset(root)
+    images = Images(list(data.paths), data.labels)
+    halves = train_test_split(
+        np.arange(len(data.paths)), test_size=0.5, stratify=data.labels, random_state=0
+    )
+    return images.select(halves[0]), images.select(halves[1])
 
 
 _LAYOUTS = {
