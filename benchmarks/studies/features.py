@@ -20,7 +20,7 @@ EXTRACTORS = {
     "regions-448": lambda: fc.DeepFeatures(VGG, layer="fc6", sizes=448),
     # The whole image, which stands in for the central crop, and the four corner crops.
     "jitter": lambda: fc.DeepFeatures(VGG, layer="fc6", sizes=(224, 256)),
-    "dinov2": lambda: fc.DeepFeatures("facebook/dinov2-small"),
+    "dinov2": lambda: fc.DeepFeatures("facebook/dinov2-small", crop=True),
 }
 ROWS_AT_224 = 14 * 14  # These come first in a "vgg" set.
 
