@@ -152,7 +152,7 @@ def _nearest(codebook):
     return lambda x: (score(x).argmax(1), x)
 
 
-def vlad(codebook):
+def vlad(codebook, assigner=_nearest):
     centers, count = _floats(codebook.centers), len(codebook.centers)
 
     def pool(nearest, x):
@@ -162,17 +162,17 @@ def vlad(codebook):
     def finish(sums, mass):
         return sums - mass[..., None] * centers
 
-    code = _nearest(codebook)
+    code = assigner(codebook)
     return _encoder(
         max(centers.shape), codebook.centers.size, code, pool, finish, root=False, intra=True
     )
 
 
-def bow(codebook):
+def bow(codebook, assigner=_nearest):
     def pool(nearest, _):
         return [_floats(np.bincount(nearest, minlength=len(codebook.centers)))]
 
-    code = _nearest(codebook)
+    code = assigner(codebook)
     return _encoder(max(codebook.centers.shape), len(codebook.centers), code, pool, _as_they_are)
 
 

@@ -68,6 +68,12 @@ def _vlfeat_vlad(codebook):
     return lambda x: vlfeat.vlad(x, codebook.centers)
 
 
+def _faiss_nearest(codebook):
+    index = import_with_old_openblas("faiss").IndexFlatL2(codebook.centers.shape[1])
+    index.add(codebook.centers)
+    return lambda x: (index.search(x, 1)[1][:, 0], x)
+
+
 def _skimage_fisher(gmm):
     from skimage.feature import fisher_vector
     from sklearn.mixture import GaussianMixture
@@ -181,10 +187,13 @@ class Encoding:
 
     def _careful(self, model):
         """For each array library, a function that sets up its encoder."""
-        return {
+        rivals = {
             "NumPy": lambda: getattr(careful, self.encoder)(model),
             "PyTorch": lambda: _layer(self.estimator(model)),
         }
+        if isinstance(model, fc.Codebook):  # Faiss assigns, and NumPy pools.
+            rivals["Faiss"] = lambda: getattr(careful, self.encoder)(model, _faiss_nearest)
+        return rivals
 
     def case(self, workloads, *, peers=None):
         """By default, packaged peers are left out where they would take seconds to come last."""

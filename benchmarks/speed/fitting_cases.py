@@ -109,7 +109,19 @@ def _against_spams(workloads, x, size, steps, ours, passes=10, batch=512):
         codes = fc.matching_pursuit(held_out, fc.Dictionary(atoms, k=steps))
         return residual_energy(held_out, codes, atoms)
 
-    quality = Quality("held-out residual energy", loss, loss(x[:size]), relative=0.02)
+    def orthogonal_loss(atoms):
+        omp = import_with_old_openblas("spams").omp
+        unit = atoms / np.linalg.norm(atoms, axis=1, keepdims=True)
+        codes = omp(
+            np.asfortranarray(held_out.T), np.asfortranarray(unit.T), L=steps, eps=0.0, lambda1=0.0
+        )
+        return residual_energy(held_out, codes.T, unit)
+
+    # Each learns for its own pursuit, so both dictionaries are scored both ways.
+    quality = Quality(
+        "held-out residual energy, matching pursuit", loss, loss(x[:size]), relative=0.02
+    )
+    quality.other = Quality("the same, orthogonal pursuit", orthogonal_loss, np.inf, relative=None)
     return Case(ours, {"SPAMS": spams}, quality=quality)
 
 

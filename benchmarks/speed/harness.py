@@ -46,6 +46,7 @@ class Quality:
     untrained: float
     absolute: float = 0.0
     relative: float | None = 0.0  # None: the losses are shown, and no bound is set
+    other: "Quality | None" = None  # a second loss, shown when there is a rival
 
 
 @dataclass
@@ -66,6 +67,7 @@ class Result:
     seconds: dict[str, float] = field(default_factory=dict)
     missing: dict[str, str] = field(default_factory=dict)  # rival: the module that it lacks
     losses: dict[str, float] = field(default_factory=dict)
+    other_losses: dict[str, float] = field(default_factory=dict)
     quality: Quality | None = None
     kind: str = ""
 
@@ -110,6 +112,10 @@ def _check(case, outputs, result):
         result.losses = {name: case.quality.loss(output) for name, output in outputs.items()}
         for name, loss in result.losses.items():
             assert loss < case.quality.untrained, f"{name} learned nothing"
+        if case.quality.other and result.rivals():
+            result.other_losses = {
+                name: case.quality.other.loss(out) for name, out in outputs.items()
+            }
         return
     for name in result.rivals():
         try:

@@ -63,6 +63,16 @@ def _quality_rows(result):
             limit = theirs + quality.absolute + quality.relative * abs(theirs)
             verdict = [f"{limit:.5g}", "met" if ours <= limit else "MISSED"]
         yield [result.name, quality.name, f"{ours:.5g}", rival, f"{theirs:.5g}", *verdict]
+        if others := result.other_losses:
+            yield [
+                result.name,
+                quality.other.name,
+                f"{others[OURS]:.5g}",
+                rival,
+                f"{others[rival]:.5g}",
+                "",
+                "",
+            ]
 
 
 def _speedups(results):

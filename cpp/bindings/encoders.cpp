@@ -53,6 +53,7 @@ void bind_factories(py::module_ module) {
       "model"_a, "top_k"_a, "weights"_a, "means"_a, "variances"_a, "pooling"_a);
   module.def("vlad", vlad_encoder, "model"_a, "pooling"_a);
   module.def("bow", bow_encoder, "model"_a, "top_k"_a, "beta"_a, "pooling"_a);
+  module.def("mean", mean_encoder, "model"_a, "pooling"_a);
   module.def("llc", llc_encoder, "model"_a, "top_k"_a, "pooling"_a);
   module.def("scfvc", scfvc_encoder, "model"_a, "pooling"_a);
   module.def(

@@ -85,6 +85,17 @@ class LocalCoding : public Coding {
   Index top_k_;
 };
 
+/// Every descriptor goes whole to one owner, so nothing is scored.
+class MeanCoding : public Coding {
+ public:
+  explicit MeanCoding(Index width) : Coding(width, 1) { owners.needs_mass = false; }
+
+  void code(Segment& segment) const override {
+    Code* codes = resized(segment.codes, segment.rows.count);
+    for (std::int32_t i = 0; i < segment.rows.count; ++i) codes[i] = {i, 0, 1};
+  }
+};
+
 }  // namespace
 
 Encoder fisher_encoder(const Gmm& gmm, Index top_k, FisherParts parts, Pooling pooling) {
@@ -125,6 +136,14 @@ Encoder bow_encoder(const Codebook& codebook, Index top_k, double beta, Pooling 
   layout.scalars.resize(coding->owners.count);
   layout.average = true;
   return make_encoder(std::move(coding), std::move(layout), pooling, defaults::kHistogram);
+}
+
+Encoder mean_encoder(const Gmm& gmm, Pooling pooling) {
+  Layout layout;
+  layout.add({0, gmm.packed->width});
+  layout.average = true;
+  return make_encoder(std::make_unique<MeanCoding>(gmm.packed->width), std::move(layout), pooling,
+                      defaults::kUnitLength);
 }
 
 Encoder llc_encoder(const Codebook& codebook, Index top_k, Pooling pooling) {

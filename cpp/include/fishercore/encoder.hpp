@@ -84,6 +84,8 @@ Encoder fisher_encoder(const Gmm&, Index top_k = 0, FisherParts = {}, Pooling = 
 Encoder vlad_encoder(const Codebook&, Pooling = {});
 /// A negative `beta` stands for codebook_beta().
 Encoder bow_encoder(const Codebook&, Index top_k = 1, double beta = -1, Pooling = {});
+/// The mean descriptor. The model only gives the width.
+Encoder mean_encoder(const Gmm&, Pooling = {});
 Encoder llc_encoder(const Codebook&, Index top_k, Pooling = {});
 Encoder scfvc_encoder(const Dictionary&, Pooling = {});
 Encoder hscfvc_encoder(const HybridDictionary&, HybridParts = {}, Pooling = {});
@@ -96,7 +98,7 @@ constexpr Normalisation kFisher{0.5, false, true};
 constexpr Normalisation kVlad{1, true, true};
 constexpr Normalisation kHistogram{0.5, false, true};  ///< The bag of words and SupC.
 constexpr Normalisation kSparseCoding{0.5, true, true};
-constexpr Normalisation kUnitLength{1, false, true};  ///< LLC and second order.
+constexpr Normalisation kUnitLength{1, false, true};  ///< The mean, LLC and second order.
 }  // namespace defaults
 
 /// One over the mean squared distance from a centre to the nearest other one.

@@ -6,7 +6,6 @@ command line.
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from .. import _core
@@ -218,7 +217,7 @@ supc_encode = _add(
         factory=_core.encoders.supc,
     )
 )
-# The mean is the means part of the Fisher vector of one standard normal component.
+# Its model is the one standard normal component whose Fisher vector has the mean as its means part.
 _add(
     Method(
         name="mean",
@@ -228,7 +227,7 @@ _add(
         model=GMM,
         learner="standard normal",
         options=_normalisation("unit_length"),
-        factory=partial(_fisher, top_k=None, parts=("means",)),
+        factory=_core.encoders.mean,
     )
 )
 second_order_encode = _add(
