@@ -32,6 +32,7 @@ _MODULES = {
         "AppendPositions", "ClassToken", "DescriptorPCA", "LinearSVM", "SetClassifier",
         "SetRegressor", "SpatialPyramid", "VectorPCA",
     ],
+    "fishercore.estimators.retrieval": ["ShortVectors", "UnitDescriptors", "WithClassToken"],
     "fishercore.features": ["DenseSIFT", "DeepFeatures"],
     "sklearn.pipeline": ["Pipeline"],
 }  # fmt: skip
