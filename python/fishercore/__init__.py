@@ -34,6 +34,7 @@ _LAZY_NAMES = {
         "fit_codebook", "fit_dictionary", "fit_gmm", "fit_hybrid_dictionary", "fit_subspace",
         "fit_supervised_coder",
     ],
+    "search": ["Index"],
     "storage": ["load", "save"],
 }  # fmt: skip
 _HOMES = {name: module for module, names in _LAZY_NAMES.items() for name in names}

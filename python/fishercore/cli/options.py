@@ -125,6 +125,41 @@ def _add_running(parser: argparse.ArgumentParser) -> None:
     add("--traceback", action="store_true", help="show where an error was raised")
 
 
+def _add_searching(command: Callable[[str, str, str], argparse.ArgumentParser]) -> None:
+    inputs = "images, files of descriptors, folders, CSVs of paths"
+    index = command("index", "searching", "make files searchable; run it again to update")
+    add = index.add_argument
+    add("inputs", type=Path, nargs="+", help=inputs)
+    add("-o", "--output", type=Path, required=True, metavar="INDEX", help="the index's folder")
+    add("--features", metavar="NAME", help="sift (the default for images), or a network")
+    add("--match", choices=["same", "kind"], help="this very thing (the default), or its kind")
+    add("--model", type=Path, metavar="MODEL.npz", help="use a model from 'fishercore fit'")
+    add("--prune", action="store_true", help="drop every file that is not among these inputs")
+    add("--overwrite", action="store_true", help="describe every file again, with these options")
+    _add_running(index)
+
+    search = command("search", "searching", "print the indexed files most like each query as CSV")
+    duplicates = command("duplicates", "searching", "print an index's groups of copies as CSV")
+    for each in (search, duplicates):
+        each.add_argument("index", type=Path, help="a folder from 'fishercore index'")
+        each.add_argument("--html", type=Path, metavar="FILE", help="write a page of thumbnails")
+    for each in (index, search):
+        each.add_argument("--device", help="where a network runs, such as cuda (default: cpu)")
+    add = search.add_argument
+    add("queries", type=Path, nargs="+", help=inputs)
+    add("-k", type=_COUNT, default=10, help="results for each query (default: 10)")
+    add("--upright", action="store_true", help="do not also try each picture on its sides")
+    _add_running(search)
+    add = duplicates.add_argument
+    add(
+        "--threshold",
+        type=_between(float, 0, 1 + 1e-9, "above 0 and at most 1"),
+        metavar="SCORE",
+        help="the least score of two copies (default: derived from the index)",
+    )
+    add("--traceback", action="store_true", help="show where an error was raised")
+
+
 def make_parser() -> argparse.ArgumentParser:
     """Build the parser; each command is the function of its name in its module."""
     parser = _Parser(prog="fishercore", description="Fisher vectors, from images to classifiers.")
@@ -203,5 +238,6 @@ def make_parser() -> argparse.ArgumentParser:
 
     for each in (fit, encode, predict, evaluate):
         _add_running(each)
+    _add_searching(command)
     command("info", "demo", "print the version, instruction set and threads")
     return parser
