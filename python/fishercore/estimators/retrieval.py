@@ -22,7 +22,9 @@ from .matrices import as_matrix
 from .pca import VectorPCA
 
 _LEAST_VECTORS_FOR_AXES = 32
-_REST_WEIGHT = 0.6  # Against the median axis, when whitening. See docs/search.md.
+# When whitening, the weight of the rest against the median axis, if half the numbers are axes.
+# Random directions add noise, but the fewer the axes, the more of a vector lies in the rest.
+_REST_WEIGHT = 0.3
 
 
 @with_options(
@@ -133,7 +135,9 @@ class ShortVectors(TransformerMixin, Stage):
             if len(axes):
                 basis = CentredMatrix(axes, self.n_threads, centred=False)
                 rest -= basis.combinations(basis.scores(rest))
-                weight *= _REST_WEIGHT * float(np.median(scales)) if self.whiten else 1
+            if len(axes) and self.whiten:
+                share = min(1, _REST_WEIGHT * (self.length / 2 / len(axes)) ** 0.5)
+                weight *= share * float(np.median(scales))
             self.directions_ = np.vstack([axes * scales[:, None], rest * np.float32(weight)])
         return self
 

@@ -18,7 +18,9 @@ _NEIGHBOURS = 16  # A larger group is joined through chains of these.
 _PROBED_LISTS = 16
 _TRAINING_ROWS_PER_LIST = 40  # The least that Faiss asks for.
 _CHUNK_ROWS = 1024
-_WAY_TO_A_COPY = 0.55  # See docs/search.md.
+# How far from a usual score to 1 a copy lies, for so many files. A larger index has more axes,
+# which raise the scores of copies and of mere likenesses.
+_FILES, _WAY_TO_A_COPY = (32, 512), (0.55, 0.68)
 _ROUNDING = 1e-5
 
 
@@ -41,14 +43,15 @@ def group_codes(
 
 
 def derived_threshold(scores: NDArray[np.float32]) -> float:
-    """A fixed part of the way to 1 from the score of a typical last neighbour, which is no copy.
+    """A part of the way to 1 from the score of a typical last neighbour, which is no copy.
 
     Where all the pictures are much alike, as scans or faces are, that raises it.
     """
     last = np.where(np.isfinite(scores), scores, 1).min(axis=1)
     # Of two files, nothing tells whether the only neighbour is a copy.
     usual = float(np.median(last).clip(0, 1)) if len(scores) > 2 else 0.0
-    return usual + _WAY_TO_A_COPY * (1 - usual)
+    way = float(np.interp(np.log(len(scores)), np.log(_FILES), _WAY_TO_A_COPY))
+    return usual + way * (1 - usual)
 
 
 def neighbours_of_all(codes: NDArray[np.int8]) -> tuple[NDArray[np.int64], NDArray[np.float32]]:

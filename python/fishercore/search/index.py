@@ -300,7 +300,7 @@ def _listed(paths: Any) -> list[Path]:
 
 def _each_query(queries: Any, settings: Settings) -> list[Any]:
     """A lone path, image or set is a list of one."""
-    if isinstance(queries, list | tuple):
+    if isinstance(queries, Sequence) and not is_path(queries):
         return list(queries)
     if settings.features is None and getattr(queries, "ndim", 0) == 3:
         return list(queries)

@@ -164,7 +164,13 @@ class Update:
 
     def _given_model(self, current: Generation, settings: Settings) -> Stages | None:
         if self.model is not None:
-            return open_model(self.model, self.device, settings.page)
+            given = open_model(self.model, self.device, settings.page)
+            if given.encoder is given.predictor:
+                raise InputError(
+                    "this model chose its encoders to tell classes apart; for an index, fit one "
+                    "without labels or with --encoder"
+                )
+            return given
         if settings.model is None:
             return None
         kept = open_model(current.model, self.device)
