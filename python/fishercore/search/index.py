@@ -191,6 +191,7 @@ class Index:
         k : int
         upright : bool
             Do not also try a new picture turned on each side, which takes three times as long.
+            An index that matches by kind never does.
         key, page
             By default those of the index.
         skip_unreadable : bool
@@ -210,7 +211,8 @@ class Index:
                 load = partial(open_model, device=self._device, page=page)
                 stages = self._cached(generation.model, load, page)
                 reading = Reading(stages.features, key or kept.key, skip_unreadable)
-                fresh = describe_queries(stages, reading, [listed[i] for i in new], upright, how)
+                unturned = upright or kept.match == "kind"
+                fresh = describe_queries(stages, reading, [listed[i] for i in new], unturned, how)
                 for number, own in zip(new, fresh, strict=True):
                     views[number] = own
             return _matches(views, k, records, self._sketch(generation), places)
