@@ -1,0 +1,1 @@
+"""The accuracy and the speed of search; docs/search.md has their results."""
