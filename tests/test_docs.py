@@ -20,7 +20,7 @@ try:
     exec(compile(sys.stdin.buffer.read(), sys.argv[1], "exec"))
 except ImportError as error:
     name = getattr(error.__cause__, "name", None) or error.name or ""
-    if name.split(".")[0] not in ("torch", "transformers", "dask", "distributed"):
+    if name.split(".")[0] not in ("torch", "transformers", "dask", "distributed", "faiss"):
         raise
     sys.exit({MISSING_EXTRA})
 """
@@ -60,7 +60,7 @@ def test_python_blocks_run(page, tmp_path):
         capture_output=True,
     )
     if run.returncode == MISSING_EXTRA:
-        pytest.skip("the rest of the page needs the deep or the dask extra")
+        pytest.skip("the rest of the page needs an extra that is not installed")
     assert run.returncode == 0, run.stderr.decode(errors="replace")
 
 

@@ -57,8 +57,9 @@ def test_a_cluster_gives_the_same_index(run, write_pictures):
     assert run("search far.index photos") == run("search near.index photos")
 
 
-def test_the_manuals_commands_run(run, write_pictures):
+@pytest.mark.parametrize("page", ["README.md", "docs/search.md"])
+def test_the_manuals_commands_run(run, write_pictures, page):
     write_pictures("photos/across", range(3))
-    manual = (Path(__file__).parents[2] / "docs/search.md").read_text(encoding="utf-8")
-    lines = re.findall(r"^fishercore (.*)", manual, re.MULTILINE)
+    manual = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
+    lines = re.findall(r"^fishercore ((?:index|search|duplicates) .*)", manual, re.MULTILINE)
     assert len(lines) == 3 and all(map(run, lines))
