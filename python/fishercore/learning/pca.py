@@ -47,7 +47,7 @@ def principal_axes(
     if kept and kept > width:
         raise InputError(f"n_components={kept}, but the rows have width {width}")
     if count < max(2, kept or 0):
-        raise InputError(f"PCA needs at least {max(2, kept or 0)} descriptors, got {count}")
+        raise InputError(f"PCA needs at least {max(2, kept or 0)} rows, got {count}")
     with threadpool_limits(1, "blas"):  # BLAS rounds differently at each thread count.
         if width <= _LARGEST_TABLE and (count >= width or width <= 512 or not kept):
             mean, covariance = _moments(rows, precise, n_threads)
