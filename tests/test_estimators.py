@@ -136,7 +136,7 @@ def test_mistakes_are_named():
         (fc.HSCFVC(), "learns from labels"),
         (fc.SCFVC(pooling="max"), "pooling must be"),
         (fc.DescriptorPCA(13), "width 12"),
-        (fc.DescriptorPCA(8, max_descriptors=5), "8 descriptors, got 5"),
+        (fc.DescriptorPCA(8, max_descriptors=5), "8 rows, got 5"),
     ]:
         with pytest.raises(ValueError, match=message):
             step.fit(sets)

@@ -107,6 +107,7 @@ def test_the_cache_reads_once_from_a_file_without_a_name(kind, tmp_path, monkeyp
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     load = Loader()
     sets = fc.CachedSets(kind(range(8), load))
+    sets[3]  # Two threads that miss the same set at once would both read it.
     assert_array_equal(list(sets[[3, 3]]), [random_set(3)] * 2)
     subset = sets[:4]
     for _ in range(2):

@@ -135,3 +135,19 @@ def test_a_mapped_float16_file_of_more_vectors_than_columns(tmp_path):
 def test_mistakes_are_named(options, labels, message):
     with pytest.raises(ValueError, match=message):
         fc.LinearSVM(**options).fit(np.eye(2), labels)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("count", "rank"), [(12, 2), (150, 300)])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_long_vectors_reach_the_minimum(count, rank, seed):
+    rng, y = np.random.default_rng(seed), np.arange(count) % 3
+    X = rng.normal(size=(count, rank)) @ rng.normal(size=(rank, 300))
+    X *= 30 / np.linalg.norm(X, axis=1).mean()
+    signs = np.where(y[:, None] == np.arange(3), 1, -1)
+
+    def objective(svm):
+        losses = np.maximum(0, 1 - signs * svm.fit(X, y).decision_function(X)) ** 2
+        return (np.sum(svm.coef_**2) + np.sum(svm.intercept_**2)) / 2 + 10 * losses.sum()
+
+    assert objective(fc.LinearSVM()) < 1.02 * objective(LinearSVC(C=10, dual=False, tol=1e-7))

@@ -23,6 +23,7 @@ _Array = NDArray[Any]
 _MEMORY = 8
 _MOST_GRAM_ROWS = 16_384  # 1 GB
 _TYPICAL_ITERATIONS = 80
+_OFFSET_VARIANCE = 0.02  # Of the vectors' total. From 0.01 to 0.05, the iterations hardly differ.
 
 
 class Solution(NamedTuple):
@@ -37,6 +38,7 @@ class Direct:
 
     def __init__(self, matrix: CentredMatrix | JoinedMatrix, anchor: _Array) -> None:
         self.matrix, self.size, self.anchor = matrix, matrix.shape[1], anchor
+        self.offset_variance = _OFFSET_VARIANCE * matrix.spread() ** 2
 
     def combine(self, shares: _Array, of_anchor: _Array) -> _Array:
         """The direction ``shares @ X + of_anchor * anchor``."""
@@ -54,6 +56,8 @@ class Direct:
 
 class Spanned:
     """A direction is its shares of the vectors and the anchor, then its products with them."""
+
+    offset_variance = 1.0  # Unscaled: longer steps amplify a singular Gram matrix's rounding.
 
     def __init__(self, gram: _Array, n_threads: int | None) -> None:
         """`gram` has a last row and column for the anchor."""
@@ -100,19 +104,34 @@ def fit_linear(
     gram_work = count * width / 2 + _TYPICAL_ITERATIONS * outputs * count
     direct_work = _TYPICAL_ITERATIONS * outputs * 2 * width
     pays = not matrix.is_sparse and count <= min(width, _MOST_GRAM_ROWS) and gram_work < direct_work
+    solution = None
     if form == "gram" or (form == "auto" and pays):
         gram = np.empty((count + 1, count + 1), np.float32)
         matrix.gram(gram[:-1, :-1])
         gram[-1, :-1] = gram[:-1, -1] = matrix.scores(direct.anchor[None])[0]
         gram[-1, -1] = np.einsum("i,i->", direct.anchor, direct.anchor)
         spanned = Spanned(gram, matrix.n_threads)
-        solution = minimise(spanned, loss, **options)
-        coefficients = direct.combine(*spanned.shares(solution.directions))
-    else:
+        with np.errstate(all="ignore"):  # The check below catches an overflow.
+            solution = minimise(spanned, loss, **options)
+            coefficients = direct.combine(*spanned.shares(solution.directions))
+            # A float32 Gram matrix is too coarse for long vectors or large weights.
+            if not _is_near_minimum(direct, loss, coefficients, solution.offsets):
+                solution = None
+    if solution is None:
         solution = minimise(direct, loss, **options)
         coefficients = solution.directions
     at_mean = np.einsum("ij,j->i", coefficients, matrix.mean, dtype=np.float64)
     return coefficients, solution.offsets - at_mean, solution
+
+
+def _is_near_minimum(space: Direct, loss: Loss, coefficients: _Array, offsets: _Array) -> bool:
+    """A gradient under a tenth of the solution's length leaves 1% of the objective to gain."""
+    scores, at_anchor = space.scores(coefficients)
+    intercepts = at_anchor + offsets
+    slopes = loss.slopes(scores + offsets.astype(np.float32)[:, None])
+    gradient = space.combine(slopes, intercepts) + coefficients
+    squares = space.inner(gradient, gradient) + (slopes.sum(axis=1) + intercepts) ** 2
+    return bool(np.all(squares / 0.1**2 - space.inner(coefficients, coefficients) <= offsets**2))
 
 
 def held_out_scores(
@@ -202,9 +221,15 @@ def minimise(
             for step, change, reciprocal in reversed(history):
                 shares.append(reciprocal * inner(step, move))
                 move.add(shares[-1], change)
+            # An offset moves every score alike, so it is far stiffer than any direction. Scaling
+            # it to an ordinary one's curvature saves two iterations in three.
+            stiffness = loss.along(scores, np.ones_like(scores))[1]
+            easing = (1 + stiffness * space.offset_variance) / (1 + stiffness)
+            move = _Move(move.directions, easing * move.offsets)
             if history:
                 _, change, reciprocal = history[-1]
-                scale = _ratio(np.ones(outputs), reciprocal * inner(change, change))
+                eased = _Move(change.directions, easing * change.offsets)
+                scale = _ratio(np.ones(outputs), reciprocal * inner(change, eased))
                 move = move.times(np.where(scale > 0, scale, 1))
             for (step, change, reciprocal), share in zip(history, reversed(shares), strict=True):
                 move.add(share + reciprocal * inner(change, move), step)

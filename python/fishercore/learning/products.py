@@ -95,3 +95,6 @@ class JoinedMatrix:
         for part, factor in self._parts if self._gram is None else ():
             out += factor**2 * part.gram()
         return out
+
+    def spread(self) -> float:
+        return float(np.linalg.norm([factor * part.spread() for part, factor in self._parts]))
