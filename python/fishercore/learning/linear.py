@@ -57,12 +57,10 @@ class Direct:
 class Spanned:
     """A direction is its shares of the vectors and the anchor, then its products with them."""
 
-    offset_variance = 1.0  # Unscaled: longer steps amplify a singular Gram matrix's rounding.
-
-    def __init__(self, gram: _Array, n_threads: int | None) -> None:
+    def __init__(self, gram: _Array, n_threads: int | None, offset_variance: float) -> None:
         """`gram` has a last row and column for the anchor."""
         self._gram, self._count = CentredMatrix(gram, n_threads, centred=False), len(gram)
-        self.size = 2 * len(gram)
+        self.size, self.offset_variance = 2 * len(gram), offset_variance
 
     def combine(self, shares: _Array, of_anchor: _Array) -> _Array:
         shares = np.column_stack([shares, of_anchor.astype(np.float32)])
@@ -110,7 +108,7 @@ def fit_linear(
         matrix.gram(gram[:-1, :-1])
         gram[-1, :-1] = gram[:-1, -1] = matrix.scores(direct.anchor[None])[0]
         gram[-1, -1] = np.einsum("i,i->", direct.anchor, direct.anchor)
-        spanned = Spanned(gram, matrix.n_threads)
+        spanned = Spanned(gram, matrix.n_threads, direct.offset_variance)
         with np.errstate(all="ignore"):  # The check below catches an overflow.
             solution = minimise(spanned, loss, **options)
             coefficients = direct.combine(*spanned.shares(solution.directions))
@@ -138,7 +136,8 @@ def held_out_scores(
     gram: _Array, across: _Array, loss: Loss, n_threads: int | None, **options: Any
 ) -> _Array:
     """Fit on vectors with this Gram matrix, and score others by their products `across`."""
-    spanned = Spanned(np.pad(gram, (0, 1)), n_threads)
+    # Offsets stay unscaled: long steps amplify the rounding, and no vectors are here to check by.
+    spanned = Spanned(np.pad(gram, (0, 1)), n_threads, offset_variance=1)
     solution = minimise(spanned, loss, **options)
     shares, _ = spanned.shares(solution.directions)
     return (
