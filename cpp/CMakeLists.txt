@@ -25,6 +25,7 @@ add_library(fishercore STATIC
   pursuit/lasso.cpp
   pursuit/learning.cpp
   pursuit/models.cpp
+  pursuit/screen.cpp
   pursuit/sparse_coding.cpp
   pursuit/supervised.cpp
   runtime/checks.cpp

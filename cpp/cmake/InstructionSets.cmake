@@ -20,7 +20,7 @@ function(fishercore_add_kernels library)
     set(avx2_flags /arch:AVX2)
     set(avx512_flags /arch:AVX512)
   else()
-    set(avx2_flags -mavx2 -mfma)
+    set(avx2_flags -mavx2 -mfma -mf16c)
     set(avx512_flags -mavx512f -mavx512cd -mavx512dq -mavx512bw -mfma)
     # Even in Debug: a function left out of line could be shared between instruction sets.
     set(optimise $<$<NOT:$<BOOL:${FISHERCORE_SANITIZE}>>:-O3>)

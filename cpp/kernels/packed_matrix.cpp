@@ -31,7 +31,7 @@ Index PackedMatrix::tile_rows() const {
   return panels_.size() > kCachedFloats ? kernels::kMaxTile : kernels::kMaxTile / 2;
 }
 
-void PackedMatrix::multiply(Rows rows, Rows out) const {
+void PackedMatrix::multiply(Rows rows, Rows out, Upcoming upcoming) const {
   assert(rows.width >= depth_ && out.width >= columns() && out.count >= rows.count);
   struct Indices : Buffer<std::int32_t> {};
   const Scratch<Indices> indices;
@@ -39,7 +39,7 @@ void PackedMatrix::multiply(Rows rows, Rows out) const {
   const kernels::Panels panels{panels_.data(), bias_.data(), depth_, columns(), arithmetic_};
   for (Index first = 0; first < rows.count; first += kernels::kMaxTile) {
     kernels::active().multiply(slice(rows, first, kernels::kMaxTile), panels,
-                               slice(out, first, kernels::kMaxTile), indices->data());
+                               slice(out, first, kernels::kMaxTile), indices->data(), upcoming);
   }
 }
 

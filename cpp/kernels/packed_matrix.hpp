@@ -11,6 +11,7 @@ namespace fishercore {
 using kernels::Code;
 using kernels::ConstRows;
 using kernels::Rows;
+using kernels::Upcoming;
 
 constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 constexpr Index padded(Index width) { return ceil_div(width, kernels::kPad) * kernels::kPad; }
@@ -72,7 +73,7 @@ class PackedMatrix {
   const Buffer<float>& bias() const { return bias_; }
   /// How many rows to multiply at a time, so that they are still in cache when they are used.
   Index tile_rows() const;
-  void multiply(Rows rows, Rows out) const;
+  void multiply(Rows rows, Rows out, Upcoming upcoming = {}) const;
 
  private:
   Buffer<float> panels_;

@@ -19,6 +19,8 @@ constexpr Index kFewComponents = 16;
 /// A mixture candidate is its row in the tile, shifted by this, plus its component.
 constexpr int kRowShift = 24;
 constexpr std::int32_t kComponentBits = (1 << kRowShift) - 1;
+/// The score of a component that does not exist. No other is under half of this.
+constexpr float kNever = -3e38f;
 /// Lists of candidates or indices may be overrun by this many elements.
 constexpr Index kOverrun = 16;
 
@@ -31,6 +33,12 @@ struct RowsOf {
 };
 using Rows = RowsOf<float>;
 using ConstRows = RowsOf<const float>;
+
+/// Input that will be read next. A kernel fetches it bit by bit while it computes.
+struct Upcoming {
+  const char* data = nullptr;
+  Index bytes = 0;
+};
 
 /// One non-zero of a descriptor's code.
 struct Code {
@@ -68,8 +76,34 @@ struct Pursuit {
 struct Guide {
   Index discriminative;
   Index residual;
+  Index coder_column;     ///< Where the products with the coder start.
   Index residual_column;  ///< Where the residual slopes start.
   const float* pull;      ///< lambda over the root of the curvature, for each atom.
+};
+
+/// An exact slope is residual . atom, and with a coder also pull * shortfall.
+struct ExactSlopes {
+  ConstRows atoms;
+  const float* pull;     ///< Null without a coder.
+  const double* scales;  ///< From the size of a step to the units of the shortfalls.
+};
+
+/// The most rows that take turns in a screened pursuit.
+constexpr Index kScreenedTurns = 4;
+
+/// Rows whose slopes are known only to within their margins.
+struct ScreenedRows {
+  Rows residuals;
+  Rows shortfalls;  ///< The supervised code less the code so far.
+  const float* margins;
+};
+
+/// Where a stage of the pursuit writes its steps.
+struct StepLists {
+  Code* codes;
+  Index codes_per_row;
+  Index first_row;
+  const float* least_gains;  ///< A step whose square, its gain, is no larger has the value 0.
 };
 
 /// The length that vectors have before they are rounded to int16. No sum can then overflow.
@@ -92,6 +126,14 @@ struct Steps {
   const float* rows;
   const float* columns;
   const float* biases;
+};
+
+/// For each row, the component with the highest bound, a score that it surely has, and a bound on
+/// all the others.
+struct Leaders {
+  std::int32_t* components;
+  float* floors;
+  float* rivals;
 };
 
 /// Which components of a mixture a descriptor keeps.
@@ -138,6 +180,8 @@ struct Patches {
 struct Table {
   const char* name;
   Index lanes;
+  /// Whether this processor multiplies a pair of int16 in the time of one float.
+  bool (*can_fuse_pairs)();
 
   // rows.hpp. Arrays have one number for each row, unless a size is given.
   void (*read_rows)(const Descriptors& set, Index first, Rows out, float* squared_lengths);
@@ -153,13 +197,13 @@ struct Table {
   /// out: matrix.count * matrix.width.
   void (*pack_transposed)(ConstRows matrix, float* out);
   /// At most kMaxTile rows. indices: scratch of rows.count * kDepthBlock + kOverrun.
-  void (*multiply)(Rows rows, const Panels& panels, Rows out, std::int32_t* indices);
+  void (*multiply)(Rows rows, const Panels& panels, Rows out, std::int32_t* indices,
+                   Upcoming upcoming);
 
   // pursuit.hpp
-  void (*guide_slopes)(Rows products, const Guide& guide, Rows slopes, float* squared_codes);
-  /// codes: slopes.count * codes_per_row.
-  void (*pursue)(const Pursuit& pursuit, Rows slopes, const float* least_gains, Index first_row,
-                 Code* codes, Index codes_per_row);
+  void (*guide_slopes)(Rows products, const Guide& guide, Rows slopes, Rows codes,
+                       float* squared_codes);
+  void (*pursue)(const Pursuit& pursuit, Rows slopes, const StepLists& out);
   /// below, above, code: gram.width.
   bool (*descend)(ConstRows gram, int steps, float least_gain, float* below, float* above,
                   float* code);
@@ -168,12 +212,22 @@ struct Table {
   /// values: width, which is padded. out: width + kOverrun.
   Index (*list_positive)(const float* values, Index width, std::int32_t* out);
 
+  // screened_pursuit.hpp
+  Index (*count_zeros)(const float* values, Index width);
+  /// At most kScreenedTurns rows. candidates: scratch of slopes.width + kOverrun.
+  void (*pursue_screened)(const Pursuit& pursuit, Rows slopes, const StepLists& out,
+                          const ExactSlopes& exact, const ScreenedRows& rows,
+                          std::int32_t* candidates);
+
   // screen.hpp, for at most kMaxTile rows
   void (*round_rows)(Rows rows, const Rounding& rounding, Rows pairs, float* squared_lengths,
                      float* steps);
+  void (*unscale_products)(Rows products, const Steps& steps);
   /// scratch: scores.count * scores.width.
   void (*bound_scores)(Rows scores, const Steps& steps, const Selection& selection, float* scratch,
                        float* cutoffs);
+  /// spreads: products.width.
+  void (*find_leaders)(Rows products, const Steps& steps, const float* spreads, const Leaders& out);
   /// candidates: scores.count * scores.width + kOverrun. starts: scores.count + 1.
   void (*list_candidates)(Rows scores, Index first_row, const float* thresholds,
                           std::int32_t* candidates, std::int32_t* starts);
@@ -189,7 +243,8 @@ struct Table {
                     float* totals);
   /// shares: a row for each of at most kFewComponents.
   void (*share_among_few)(Rows rows, const Components& components, const Selection& selection,
-                          float least_share, Rows shares, float* bests, float* totals);
+                          float least_share, Rows shares, float* bests, float* totals,
+                          Upcoming upcoming);
   /// x: centers.width. out: count * (count + 1) / 2.
   void (*local_products)(const float* x, ConstRows centers, const std::int32_t* chosen, Index count,
                          float* out);

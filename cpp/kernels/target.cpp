@@ -6,6 +6,7 @@
 #include "kernels/simd/pursuit.hpp"
 #include "kernels/simd/rows.hpp"
 #include "kernels/simd/screen.hpp"
+#include "kernels/simd/screened_pursuit.hpp"
 #include "kernels/simd/sift.hpp"
 
 #define FISHERCORE_QUOTE(word) #word
@@ -17,6 +18,7 @@ extern const Table FISHERCORE_TARGET;
 const Table FISHERCORE_TARGET = {
     FISHERCORE_NAME(FISHERCORE_TARGET),
     kLanes,
+    can_fuse_pairs,
     read_rows,
     squared_lengths,
     center_rows,
@@ -29,8 +31,12 @@ const Table FISHERCORE_TARGET = {
     descend,
     sum_rectified,
     list_positive,
+    count_zeros,
+    pursue_screened,
     round_rows,
+    unscale_products,
     bound_scores,
+    find_leaders,
     list_candidates,
     add_tails,
     rescore,

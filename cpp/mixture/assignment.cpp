@@ -3,7 +3,8 @@
 // The screen gives an upper bound on every score. Components whose bound reaches a threshold are
 // scored exactly. The exact scores then show whether the threshold was low enough; if it was not,
 // it is lowered to what they call for and the row is selected once more. No component that matters
-// can therefore be missed.
+// can therefore be missed. Where one component is wanted, the bounds alone nearly always prove
+// which.
 #include "mixture/assignment.hpp"
 
 #include <cmath>
@@ -42,7 +43,7 @@ MixtureCoding::MixtureCoding(std::shared_ptr<const PackedMixture> mixture, Index
 
 bool MixtureCoding::has_few_components() const {
   // The screen pays sooner where it leaves a single candidate.
-  if (selection_.top_k == 1) return owners.count <= 12 && owners.count * width <= 1024;
+  if (selection_.top_k == 1) return owners.count <= 8 && owners.count * width <= 256;
   return owners.count <= kernels::kFewComponents;
 }
 
@@ -71,7 +72,8 @@ void MixtureCoding::group_few(Segment& segment) const {
     tile->rows = slice(segment.rows, first, kMaxTile);
     const Rows own{shares.data + first, owners.count, padded(tile->rows.count), shares.stride};
     kernels.share_among_few(tile->rows, mixture_->components(), selection_, least_share_, own,
-                            tile->bests, tile->totals);
+                            tile->bests, tile->totals,
+                            segment.upcoming_for(first, tile->rows.count));
     add_objective(*tile, first, segment);
   }
   std::int32_t* rows = resized(tile->candidates, shares.width + kernels::kOverrun);
@@ -96,15 +98,45 @@ void MixtureCoding::code_screened(Segment& segment) const {
   tile->shares.resize(capacity);
   for (Index first = 0; first < segment.rows.count; first += tile_rows) {
     tile->rows = slice(segment.rows, first, tile_rows);
-    mixture_->screen.bound(tile->rows, &segment.squared_lengths[first], selection_, *tile);
-    tile->listed = 0;
-    select(*tile, 0, tile->rows.count);
-    if (selection_.top_k == 0 && mixture_->has_variances) {
-      kernels::active().add_tails(tile->scores, tile->thresholds, tile->bests, tile->totals);
+    mixture_->screen.multiply(segment, first, *tile);
+    if (selection_.top_k == 1) {
+      take_best(*tile, first, segment);
+    } else {
+      share_among_best(*tile, first, segment);
     }
-    emit(*tile, first, segment);
     add_objective(*tile, first, segment);
   }
+}
+
+void MixtureCoding::take_best(Tile& tile, Index first, Segment& segment) const {
+  const kernels::Table& kernels = kernels::active();
+  const kernels::Components components = mixture_->components();
+  std::int32_t leaders[kMaxTile], starts[2];
+  mixture_->screen.lead(tile, leaders);
+  Code* codes = resized(segment.codes, first + tile.rows.count) + first;
+  for (std::int32_t i = 0; i < tile.rows.count; ++i) {
+    if (leaders[i] < 0) {
+      float* exact = tile.exact.data();
+      kernels.list_candidates(slice(tile.scores, i, 1), i, tile.thresholds + i,
+                              tile.candidates.data(), starts);
+      kernels.rescore(tile.rows, components, tile.candidates.data(), starts[1], exact);
+      leaders[i] = tile.candidates[std::max_element(exact, exact + starts[1]) - exact] &
+                   kernels::kComponentBits;
+    }
+    codes[i] = {static_cast<std::int32_t>(first) + i, leaders[i], 1};
+    leaders[i] += i << kernels::kRowShift;
+  }
+  if (needs_objective) kernels.rescore(tile.rows, components, leaders, tile.rows.count, tile.bests);
+}
+
+void MixtureCoding::share_among_best(Tile& tile, Index first, Segment& segment) const {
+  mixture_->screen.bound(selection_, tile);
+  tile.listed = 0;
+  select(tile, 0, tile.rows.count);
+  if (selection_.top_k == 0 && mixture_->has_variances) {
+    kernels::active().add_tails(tile.scores, tile.thresholds, tile.bests, tile.totals);
+  }
+  emit(tile, first, segment);
 }
 
 void MixtureCoding::add_objective(const Tile& tile, Index first, Segment& segment) const {

@@ -21,6 +21,8 @@ class MixtureCoding : public Coding {
  private:
   struct Tile;
   void code_screened(Segment& segment) const;
+  void take_best(Tile& tile, Index first, Segment& segment) const;
+  void share_among_best(Tile& tile, Index first, Segment& segment) const;
   void add_objective(const Tile& tile, Index first, Segment& segment) const;
   bool has_few_components() const;
   /// Scores every component, which leaves the shares already listed block by block.

@@ -9,10 +9,10 @@
 namespace fishercore {
 namespace {
 
+using kernels::kNever;
 using kernels::kPairLength;
 using kernels::kSquareWeight;
 
-constexpr float kNever = -std::numeric_limits<float>::infinity();
 constexpr double kEpsilon = std::numeric_limits<float>::epsilon();
 
 double scale_of(const PackedMixture& mixture, Index k, Index j) {
@@ -86,6 +86,7 @@ Screen::Screen(const PackedMixture& mixture) : with_squares_(mixture.has_varianc
   std::vector<double> factors(2 * slots_), overshoots;
   steps_.assign(padded(mixture.count), 0.0f);
   biases_.assign(padded(mixture.count), kNever);
+  spreads_.assign(padded(mixture.count), 0.0f);
   double longest = 0;
   for (Index k = 0; k < mixture.count; ++k) {
     if (mixture.weights[k] == 0) continue;
@@ -104,6 +105,7 @@ Screen::Screen(const PackedMixture& mixture) : with_squares_(mixture.has_varianc
     steps_[k] = static_cast<float>(std::min(step, 1e30));
     biases_[k] = static_cast<float>(std::max(bias * (1 - 4 * kEpsilon), -1e38));
     overshoots.push_back(double{steps_[k]} * margins[k]);
+    spreads_[k] = static_cast<float>(std::min(2.1 * overshoots.back(), 1e38));
     longest = std::max(longest, length);
   }
   product_ = PackedMatrix(std::as_const(pairs).rows(), slots_, kernels::Arithmetic::int16_pairs);
@@ -116,25 +118,43 @@ Screen::Screen(const PackedMixture& mixture) : with_squares_(mixture.has_varianc
   longest_squared_ = static_cast<float>(std::min(1e37, longest_allowed * longest_allowed));
 }
 
-void Screen::bound(Rows rows, const float* squared_lengths, const kernels::Selection& selection,
-                   Bounds& bounds) const {
-  const kernels::Table& kernels = kernels::active();
-  Rows pairs = rows_in(bounds.pairs, rows.count, slots_);
-  float steps[kernels::kMaxTile];
-  kernels.round_rows(rows,
-                     {origin_.data(), stretch_.data(), with_squares_, longest_squared_,
-                      plain_ ? squared_lengths : nullptr},
-                     pairs, bounds.offsets, steps);
+void Screen::multiply(const Segment& segment, Index first, Bounds& bounds) const {
+  const Rows rows = slice(segment.rows, first, tile_rows());
+  const Rows pairs = rows_in(bounds.pairs, rows.count, slots_);
+  kernels::active().round_rows(rows,
+                               {origin_.data(), stretch_.data(), with_squares_, longest_squared_,
+                                plain_ ? &segment.squared_lengths[first] : nullptr},
+                               pairs, bounds.offsets, bounds.row_steps);
   bounds.scores = rows_in(bounds.products, rows.count, product_.columns());
-  product_.multiply(pairs, bounds.scores);
-  kernels.bound_scores(bounds.scores, {steps, steps_.data(), biases_.data()}, selection,
-                       resized(bounds.scratch, rows.count * product_.columns()), bounds.thresholds);
-  for (Index i = 0; i < rows.count; ++i) {
+  product_.multiply(pairs, bounds.scores, segment.upcoming_for(first, rows.count));
+}
+
+void Screen::bound(const kernels::Selection& selection, Bounds& bounds) const {
+  const Rows scores = bounds.scores;
+  const float* steps = bounds.row_steps;
+  kernels::active().bound_scores(scores, {steps, steps_.data(), biases_.data()}, selection,
+                                 resized(bounds.scratch, scores.count * scores.width),
+                                 bounds.thresholds);
+  for (Index i = 0; i < scores.count; ++i) {
     const bool screened = steps[i] > 0;
     bounds.offsets[i] = screened ? bounds.offsets[i] * offset_factor_ : 0;
     // A generous guess at how far the bounds lie too high. A wrong one only costs time.
     const float overshoot = steps[i] * overshoot_per_step_ - 1e-4f * bounds.offsets[i];
-    bounds.thresholds[i] = screened ? bounds.thresholds[i] - overshoot : kNever;
+    bounds.thresholds[i] =
+        screened ? bounds.thresholds[i] - overshoot : -std::numeric_limits<float>::infinity();
+  }
+}
+
+void Screen::lead(Bounds& bounds, std::int32_t* leaders) const {
+  const kernels::Table& kernels = kernels::active();
+  float rivals[kernels::kMaxTile];
+  kernels.find_leaders(bounds.scores, {bounds.row_steps, steps_.data(), biases_.data()},
+                       spreads_.data(), {leaders, bounds.thresholds, rivals});
+  for (Index i = 0; i < bounds.scores.count; ++i) {
+    if (rivals[i] < bounds.thresholds[i]) continue;
+    leaders[i] = -1;
+    kernels.unscale_products(slice(bounds.scores, i, 1),
+                             {bounds.row_steps + i, steps_.data(), biases_.data()});
   }
 }
 

@@ -1,7 +1,7 @@
 // A cheap upper bound on every score of a mixture.
 #pragma once
 
-#include "kernels/packed_matrix.hpp"
+#include "pooling/segment.hpp"
 
 namespace fishercore {
 
@@ -18,15 +18,21 @@ class Screen {
 
   struct Bounds {
     Rows scores;
+    float row_steps[kernels::kMaxTile];
     float offsets[kernels::kMaxTile];  ///< What each row's scores leave out.
-
-    float thresholds[kernels::kMaxTile];  ///< A guess at the least score that will be selected.
+    /// The least score that will be selected: a guess from `bound`, and certain from `lead`.
+    float thresholds[kernels::kMaxTile];
     Buffer<float> pairs, products, scratch;
   };
 
   Index tile_rows() const { return product_.tile_rows(); }
-  void bound(Rows rows, const float* squared_lengths, const kernels::Selection& selection,
-             Bounds& bounds) const;
+  /// Leaves the products of some rows of a segment in bounds.scores, for `bound` or `lead`.
+  void multiply(const Segment& segment, Index first, Bounds& bounds) const;
+  /// Turns the products into bounds on the scores.
+  void bound(const kernels::Selection& selection, Bounds& bounds) const;
+  /// Gives each row's best component, or -1 if the rounding leaves that in doubt. Only the
+  /// products of those rows become bounds.
+  void lead(Bounds& bounds, std::int32_t* leaders) const;
 
  private:
   void choose_frame(const PackedMixture& mixture);
@@ -39,6 +45,7 @@ class Screen {
   PackedMatrix product_;
   Buffer<float> steps_;  ///< What one unit of each component's integers stands for.
   Buffer<float> biases_;
+  Buffer<float> spreads_;  ///< The most that a bound is too high, for a row step of one.
   float offset_factor_ = 0;
   float overshoot_per_step_ = 0;
   float longest_squared_ = 0;  ///< A longer a could overflow, so its row skips the screen.

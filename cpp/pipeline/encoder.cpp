@@ -67,7 +67,9 @@ void Encoder::encode(const std::vector<Descriptors>& sets, float* out,
   const auto count = static_cast<Index>(sets.size());
   const Index threads = count > 1 ? thread_count(execution) : 1;
   std::vector<SegmentedSet> segmented;
+  segmented.reserve(count);
   for (const Descriptors& set : sets) segmented.emplace_back(set, *plan_->coding);
+  for (Index i = 1; i < count; ++i) segmented[i - 1].precede(segmented[i]);
   const auto encode_set = [&](Index i, const Execution& inner) {
     if (plan_->grids.empty()) {
       plan_->encode(segmented[i], out + i * size(), inner);
@@ -78,7 +80,13 @@ void Encoder::encode(const std::vector<Descriptors>& sets, float* out,
   for (Index begin = 0, end = 0; begin < count; begin = end) {
     while (end < count && segmented[end].segments() <= kMostSegmentsAlone) ++end;
     if (threads > 1 && end - begin >= 2 * threads) {
-      parallel_for(end - begin, execution, [&](Index i) { encode_set(begin + i, Execution{1}); });
+      // Each task takes a run of neighbours, and the runs shrink so that the threads end together.
+      std::vector<Index> cuts{begin};
+      while (cuts.back() < end)
+        cuts.push_back(cuts.back() + ceil_div(end - cuts.back(), 4 * threads));
+      parallel_for(static_cast<Index>(cuts.size()) - 1, execution, [&](Index run) {
+        for (Index i = cuts[run]; i < cuts[run + 1]; ++i) encode_set(i, Execution{1});
+      });
       continue;
     }
     end = std::min(end + 1, count);

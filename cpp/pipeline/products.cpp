@@ -16,8 +16,7 @@ struct Workspace {
   /// The centred block of X that starts at a row and a column.
   Rows read(Descriptors X, const PaddedMatrix& origin, Index first, Index most_rows, Index column,
             Index most_columns) {
-    constexpr Index kElementBytes[] = {4, 8, 2, 1};
-    X.data = static_cast<const char*>(X.data) + column * kElementBytes[static_cast<int>(X.element)];
+    X.data = static_cast<const char*>(X.data) + column * bytes_of(X.element);
     X.width = std::min(most_columns, X.width - column);
     const Rows rows = rows_in(block, std::min(most_rows, X.count - first), X.width);
     kernels::active().read_rows(X, first, rows, resized(lengths, rows.count));

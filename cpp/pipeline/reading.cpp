@@ -50,7 +50,17 @@ void SegmentedSet::measure_weights() {
   weight_unit_ = total / static_cast<double>(weighted_count_) * largest;
 }
 
-void SegmentedSet::read(Index index, Segment& segment) const {
+Upcoming SegmentedSet::input_of(Index index) const {
+  if (index >= segments())
+    return next_ && segments() > 0 ? next_->input_of(index - segments()) : Upcoming{};
+  if (set_.pick || set_.row_bytes != set_.width * bytes_of(set_.element)) return {};
+  const Index first = index * segment_rows_;
+  return {static_cast<const char*>(set_.data) + first * set_.row_bytes,
+          std::min(segment_rows_, set_.count - first) * set_.row_bytes};
+}
+
+void SegmentedSet::read(Index index, Segment& segment, Index threads) const {
+  segment.upcoming = input_of(index + threads);
   segment.first = index * segment_rows_;
   const Index count = std::min(segment_rows_, set_.count - segment.first);
   // Kernels may read the rows that pad the count.

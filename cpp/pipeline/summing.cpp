@@ -10,9 +10,10 @@ namespace {
 /// Segments summed in float before the total moves on to double.
 constexpr Index kSegmentsInFloat = 64;
 
-void pool_segment(const SegmentedSet& set, Index index, const Coding& coding, Sums& sums) {
+void pool_segment(const SegmentedSet& set, Index index, Index threads, const Coding& coding,
+                  Sums& sums) {
   const Scratch<Segment> segment;
-  set.read(index, *segment);
+  set.read(index, *segment, threads);
   if (coding.min_length > 0) {
     for (const float length : segment->squared_lengths)
       sums.longest = std::max(sums.longest, length);
@@ -28,8 +29,9 @@ void sum_segments(const SegmentedSet& set, Index begin, Index end, const Coding&
   constexpr Index kSpareFloats = 1 << 22;
   const Index threads = end - begin > 1 ? thread_count(execution) : 1;
   const Index floats = coding.owners.count * (coding.owners.floats() + 2);
-  const Index wave =
-      threads == 1 ? 1 : threads * std::clamp<Index>(kSpareFloats / floats / threads, 1, 8);
+  const Index wave = threads == 1 ? 1
+                                  : threads * std::clamp<Index>(kSpareFloats / floats / threads, 1,
+                                                                floats < 4096 ? 32 : 8);
   const Scratch<std::vector<Sums>> spares;
   sums.reset(coding.owners);
   for (; begin < end; begin += wave) {
@@ -37,7 +39,7 @@ void sum_segments(const SegmentedSet& set, Index begin, Index end, const Coding&
     if (static_cast<Index>(spares->size()) < count - 1) spares->resize(count - 1);
     parallel_for(count, execution, [&](Index i) {
       if (i > 0) (*spares)[i - 1].reset(coding.owners);
-      pool_segment(set, begin + i, coding, i > 0 ? (*spares)[i - 1] : sums);
+      pool_segment(set, begin + i, threads, coding, i > 0 ? (*spares)[i - 1] : sums);
     });
     if (count == 1) continue;
     parallel_ranges(coding.owners.count, floats * (count - 1), execution,

@@ -12,6 +12,13 @@ struct Segment {
   Buffer<float> weights;  ///< Empty if the set has none.
   Buffer<Code> codes;     ///< Zeros are allowed, and so are repeats if the rows are in order.
   double objective = 0;
+  Upcoming upcoming;  ///< What this thread will probably read next.
+
+  /// The part of that to fetch during the work on `count` rows from `start` on.
+  Upcoming upcoming_for(Index start, Index count) const {
+    const Index row_bytes = upcoming.bytes / rows.count;
+    return {upcoming.data + start * row_bytes, count * row_bytes};
+  }
 
   /// Lists the codes block by block, without zeros.
   void group(Index blocks, bool times_weights);

@@ -45,6 +45,19 @@ void place_atoms(PackedDictionary& dictionary, const Part& part, Index first_col
   }
 }
 
+/// `unpadded` starts with the atoms of every stage.
+void add_screen(PackedDictionary& dictionary, PaddedMatrix& unpadded, const PackedAffine* coder) {
+  const Index atoms = dictionary.atom_count();
+  const bool lasso = !dictionary.thresholds.empty();
+  if (lasso || !RoughProduct::pays(dictionary.width, atoms, dictionary.steps())) return;
+  const RoughProduct& rough = dictionary.rough.emplace(slice(unpadded.rows(), 0, atoms));
+  if (coder) dictionary.coder = coder->product;
+  for (Stage& stage : dictionary.stages) {
+    stage.error_per_step =
+        rough.error_per_step(dictionary.atom_at(stage.first_column), stage.atoms);
+  }
+}
+
 void pack_products(PackedDictionary& dictionary, const PackedAffine* coder) {
   const Index width = dictionary.width, atoms = dictionary.atom_count();
   PackedMatrix padded_product(std::as_const(dictionary.atoms).rows(), width);
@@ -55,7 +68,7 @@ void pack_products(PackedDictionary& dictionary, const PackedAffine* coder) {
   }
   if (!coder) {
     dictionary.product = std::move(padded_product);
-    return;
+    return add_screen(dictionary, dictionary.atoms, nullptr);
   }
   PaddedMatrix stacked(atoms + coder->count, width);
   for (const Stage& stage : dictionary.stages) {
@@ -67,6 +80,7 @@ void pack_products(PackedDictionary& dictionary, const PackedAffine* coder) {
     std::copy_n(coder->weights[j], width, stacked[atoms + j]);
   dictionary.product = PackedMatrix(std::as_const(stacked).rows(), width);
   std::copy_n(coder->product.bias().data(), coder->count, dictionary.product.bias().data() + atoms);
+  add_screen(dictionary, stacked, coder);
 }
 
 bool leaves_residual(const std::shared_ptr<const PackedDictionary>& dictionary) {

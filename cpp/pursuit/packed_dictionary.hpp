@@ -1,9 +1,10 @@
 // Dictionaries and supervised coders, ready for the kernels.
 #pragma once
 
+#include <optional>
 #include <vector>
 
-#include "kernels/packed_matrix.hpp"
+#include "pursuit/screen.hpp"
 
 namespace fishercore {
 
@@ -21,6 +22,7 @@ struct Stage {
   Index atoms;
   int steps;
   double weight;
+  float error_per_step = 0;  ///< Of the rough product, for the worst atom.
 };
 
 /// Atoms are divided by the root of their curvature, |b|^2 + lambda. A code in those units is
@@ -32,9 +34,11 @@ struct PackedDictionary {
   PaddedMatrix atoms;         ///< By column.
   PaddedMatrix gram;
   std::vector<double> scales;
-  PackedMatrix product;      ///< With the atoms of every stage and then the coder, unpadded.
-  Buffer<float> pull;        ///< lambda times the scale.
-  Buffer<float> thresholds;  ///< Of the lasso; empty for matching pursuit.
+  PackedMatrix product;  ///< With the atoms of every stage and then the coder, unpadded.
+  std::optional<RoughProduct> rough;  ///< With the same atoms, where screening pays,
+  PackedMatrix coder;                 ///< and then the coder alone.
+  Buffer<float> pull;                 ///< lambda times the scale.
+  Buffer<float> thresholds;           ///< Of the lasso; empty for matching pursuit.
   float lambda = 0;
   float focus = 0;
   double max_length;

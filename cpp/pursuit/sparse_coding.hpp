@@ -20,10 +20,14 @@ class SparseCoding : public Coding {
 
  private:
   struct Tile;
-  void find_slopes(Tile& tile, Rows rows, const float* squared_lengths) const;
-  void pursue(Tile& tile, Index first, Segment& segment) const;
-  void solve_lasso(Tile& tile, Index first, Segment& segment) const;
-  void take_residuals(Tile& tile, Segment& segment) const;
+  /// Rows that are all screened, or all not.
+  void code_rows(Tile& tile, Index begin, Index end, Segment& segment) const;
+  void find_slopes(Tile& tile, const Segment& segment) const;
+  void pursue(Tile& tile, Segment& segment) const;
+  /// Runs every stage on some rows of the tile.
+  void take_steps(Tile& tile, Index first, Index most, kernels::StepLists out) const;
+  void solve_lasso(Tile& tile, Segment& segment) const;
+  void drop_noise(Tile& tile, Segment& segment) const;
 
   Leaves leaves_;
 };

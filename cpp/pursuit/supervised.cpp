@@ -22,7 +22,7 @@ class AffineCoding : public Coding {
     for (Index first = 0; first < segment.rows.count; first += product.tile_rows()) {
       const Rows rows = slice(segment.rows, first, product.tile_rows());
       const Rows products = rows_in(*buffer, rows.count, owners.count);
-      product.multiply(rows, products);
+      product.multiply(rows, products, segment.upcoming_for(first, rows.count));
       use(first, products);
     }
   }

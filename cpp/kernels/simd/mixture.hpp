@@ -61,19 +61,6 @@ void share_out(const float* exact, const std::int32_t* starts, Index rows,
                const Selection& selection, float* shares, float* bests, float* cutoffs,
                float* totals) {
   const Index k = selection.top_k;
-  if (k == 1) {
-    for (Index i = 0; i < rows; ++i) {
-      Index best = starts[i];
-      for (Index at = best + 1; at < starts[i + 1]; ++at) {
-        shares[at] = 0;
-        if (exact[at] > exact[best]) best = at;
-      }
-      shares[starts[i]] = 0;
-      shares[best] = totals[i] = 1;
-      bests[i] = cutoffs[i] = exact[best];
-    }
-    return;
-  }
   const auto present = [&](Index i, Index j) {
     return lane_numbers() < Vec(float(starts[i + 1] - starts[i] - j));
   };
@@ -131,14 +118,21 @@ Vec score_rows(Rows rows, const Components& components, Index k) {
 /// descriptor, or zero if that is not above `least_share`. It reads, and ignores, the rows that pad
 /// their count.
 void share_among_few(Rows rows, const Components& components, const Selection& selection,
-                     float least_share, Rows shares, float* bests, float* totals) {
+                     float least_share, Rows shares, float* bests, float* totals,
+                     Upcoming upcoming) {
   const Index count = shares.count, top_k = selection.top_k;
+  const Index share_of_bytes = upcoming.bytes * kLanes / (count * shares.width);
+  Index fetched = 0;
   const auto score = components.inverse_deviations ? score_rows<true> : score_rows<false>;
   for (Index first = 0; first < shares.width; first += kLanes) {
     const Rows own{row(rows, first), kLanes, rows.width, rows.stride};
     Vec scores[kFewComponents], raw[kFewComponents], best(-kInfinity), total(0.0f);
-    for (Index k = 0; k < count; ++k)
+    for (Index k = 0; k < count; ++k) {
+      for (const Index end = smaller(fetched + share_of_bytes, upcoming.bytes); fetched < end;
+           fetched += 64)
+        prefetch(upcoming.data + fetched);
       best = xsimd::max(best, scores[k] = score(own, components, k));
+    }
     for (Index k = 0; k < count; ++k) {
       if (top_k == 1) {
         raw[k] = xsimd::select(scores[k] == best, 1.0f - total, Vec(0.0f));

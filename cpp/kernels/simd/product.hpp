@@ -44,6 +44,12 @@ void pack_transposed(ConstRows matrix, float* out) {
   }
 }
 
+/// Moves through upcoming input at a pace that lasts for a whole product.
+struct Fetcher {
+  const char* next;
+  Index pace;  ///< Bytes for each step of the depth in a tile.
+};
+
 /// One panel over one block of the depth.
 struct PanelProduct {
   Rows rows;
@@ -51,6 +57,7 @@ struct PanelProduct {
   const float* panel;
   ConstRows initial;  ///< The bias with a stride of zero, or the sums so far.
   Rows out;
+  Fetcher& fetcher;
 };
 
 template <class Math, int R, int N>
@@ -64,7 +71,9 @@ FISHERCORE_FLATTEN void dense_tile(const PanelProduct& product, Index first) {
     for (int v = 0; v < N; ++v) sums[r][v] = Vec(0.0f);
   }
   const float* panel = product.panel;
-  for (Index k = 0; k < product.depth; ++k, panel += N * kLanes) {
+  Fetcher fetcher = product.fetcher;
+  for (Index k = 0; k < product.depth; ++k, panel += N * kLanes, fetcher.next += fetcher.pace) {
+    prefetch(fetcher.next);
     decltype(Math::column(panel)) column[N];
     FISHERCORE_UNROLL
     for (int v = 0; v < N; ++v) column[v] = Math::column(panel + v * kLanes);
@@ -75,6 +84,7 @@ FISHERCORE_FLATTEN void dense_tile(const PanelProduct& product, Index first) {
       for (int v = 0; v < N; ++v) sums[r][v] = Math::multiply_add(value, column[v], sums[r][v]);
     }
   }
+  product.fetcher = fetcher;
   const Rows out = product.out;
   const ConstRows initial = product.initial;
   FISHERCORE_UNROLL
@@ -142,10 +152,13 @@ inline bool mostly_zeros(Rows rows, Index depth, Index columns) {
 }
 
 /// out = rows * panels + bias. `indices` is scratch for rows.count * kDepthBlock + kOverrun.
-void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices) {
+void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices, Upcoming upcoming) {
   const auto run = panels.arithmetic == Arithmetic::float32 ? multiply_panel<FloatArithmetic>
                    : can_fuse_pairs()                       ? multiply_panel<FusedPairArithmetic>
                                                             : multiply_panel<PairArithmetic>;
+  const Index tiles = (rows.count + 5) / 6 * ((panels.columns - 1) / (kPanelVectors * kLanes) + 1);
+  Fetcher fetcher{upcoming.data ? upcoming.data : reinterpret_cast<const char*>(panels.data),
+                  smaller(upcoming.bytes / larger(tiles * panels.depth, 1), 64)};
   for (Index start = 0; start < panels.depth; start += kDepthBlock) {
     const Index depth = smaller(kDepthBlock, panels.depth - start);
     const Rows block{rows.data + start, rows.count, depth, rows.stride};
@@ -165,7 +178,7 @@ void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices) 
       const ConstRows initial = start == 0 ? ConstRows{panels.bias + first, rows.count, width, 0}
                                            : ConstRows{sums.data, rows.count, width, sums.stride};
       const float* panel = panels.data + first * panels.depth + start * width;
-      run({block, depth, panel, initial, sums}, width, sparse ? &non_zeros : nullptr);
+      run({block, depth, panel, initial, sums, fetcher}, width, sparse ? &non_zeros : nullptr);
     }
   }
 }

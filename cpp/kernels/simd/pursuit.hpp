@@ -34,20 +34,22 @@ class Largest {
 };
 
 /// Splits products with [discriminative, residual, coder] into padded slopes, and adds the pull
-/// of the supervised code c. Also gives |c|^2.
-void guide_slopes(Rows products, const Guide& guide, Rows slopes, float* squared_codes) {
+/// of the supervised code c. Also gives c and |c|^2.
+void guide_slopes(Rows products, const Guide& guide, Rows slopes, Rows codes,
+                  float* squared_codes) {
   const auto load_part = [](const float* part, Index j, Index count) {
     return xsimd::select(lane_numbers() < Vec(float(count - j)), load(part + j), Vec(0.0f));
   };
   for (Index i = 0; i < products.count; ++i) {
     const float* discriminative = row(products, i);
     const float* residual = discriminative + guide.discriminative;
-    const float* coder = residual + guide.residual;
-    float* out = row(slopes, i);
+    const float* coder = discriminative + guide.coder_column;
+    float *out = row(slopes, i), *own_code = row(codes, i);
     squared_codes[i] = sum_of_squares(guide.residual_column, [&](Index j) {
       const Vec code = xsimd::max(load_part(coder, j, guide.discriminative), Vec(0.0f));
       const Vec slope = load_part(discriminative, j, guide.discriminative);
       store(out + j, xsimd::fma(code, load(guide.pull + j), slope));
+      store(own_code + j, code);
       return code;
     });
     for (Index j = 0; guide.residual_column + j < slopes.width; j += kLanes) {
@@ -85,14 +87,22 @@ void apply_steps(ConstRows gram, Rows slopes, Index first, const Step* steps, La
   for (int r = 0; r < R; ++r) out[r] = largest[r];
 }
 
-/// Writes pursuit.steps codes for each row. A step whose square, which is its gain, is no larger
-/// than the row's least gain has the value 0.
-FISHERCORE_FLATTEN void pursue(const Pursuit& pursuit, Rows slopes, const float* least_gains,
-                               Index first_row, Code* codes, Index codes_per_row) {
+/// Writes row i's step, or a step of 0 if it gains too little, and returns what it wrote.
+inline Step record(const Pursuit& pursuit, const StepLists& out, Index i, int number, Step step) {
+  if (!(step.size * step.size > out.least_gains[i])) step.size = 0;
+  out.codes[i * out.codes_per_row + number] = {
+      static_cast<std::int32_t>(out.first_row + i),
+      static_cast<std::int32_t>(pursuit.first_index + step.atom), step.size};
+  return step;
+}
+
+/// Writes pursuit.steps codes for each row.
+FISHERCORE_FLATTEN void pursue(const Pursuit& pursuit, Rows slopes, const StepLists& out) {
   // Enough descriptors take turns to hide the latency of an arg-max, and still fit the cache.
   constexpr Index kTurns = 16;
-  for (Index first = 0; first < slopes.count; first += kTurns) {
-    const Index count = smaller(kTurns, slopes.count - first);
+  const Index turns = slopes.width > 1024 ? kTurns / 4 : slopes.width > 384 ? kTurns / 2 : kTurns;
+  for (Index first = 0; first < slopes.count; first += turns) {
+    const Index count = smaller(turns, slopes.count - first);
     Step steps[kTurns] = {};
     Largest largest[kTurns];
     for (int step = 0; step < pursuit.steps; ++step) {
@@ -103,12 +113,8 @@ FISHERCORE_FLATTEN void pursue(const Pursuit& pursuit, Rows slopes, const float*
       reduce_each(count, kMax, sizes, [&](Index i) { return largest[i].sizes(); });
       reduce_each(count, kMin, atoms, [&](Index i) { return largest[i].positions_of(sizes[i]); });
       for (Index i = 0; i < count; ++i) {
-        steps[i].atom = static_cast<Index>(atoms[i]);
-        const float size = row(slopes, first + i)[steps[i].atom];
-        steps[i].size = size * size > least_gains[first + i] ? size : 0;
-        codes[(first + i) * codes_per_row + step] = {
-            static_cast<std::int32_t>(first_row + first + i),
-            static_cast<std::int32_t>(pursuit.first_index + steps[i].atom), steps[i].size};
+        const auto atom = static_cast<Index>(atoms[i]);
+        steps[i] = record(pursuit, out, first + i, step, {atom, row(slopes, first + i)[atom]});
       }
     }
   }
@@ -143,13 +149,17 @@ bool descend(ConstRows gram, int steps, float least_gain, float* below, float* a
 
 /// Adds max(0, product) to `sums`, times each row's weight if there are weights.
 void sum_rectified(Rows products, const float* weights, float* sums) {
+  constexpr int kChains = 4;  // They hide the latency of the multiply-add.
   for (Index j = 0; j < products.width; j += kLanes) {
-    Vec sum(0.0f);
-    for (Index i = 0; i < products.count; ++i) {
-      const Vec code = xsimd::max(load(row(products, i) + j), Vec(0.0f));
-      sum = xsimd::fma(code, Vec(weights ? weights[i] : 1.0f), sum);
-    }
-    store(sums + j, load(sums + j) + sum);
+    Vec chains[kChains] = {};
+    in_groups<kChains, 1>(0, products.count, [&](auto rows, Index first) {
+      FISHERCORE_UNROLL
+      for (int r = 0; r < decltype(rows)::value; ++r) {
+        const Vec code = xsimd::max(load(row(products, first + r) + j), Vec(0.0f));
+        chains[r] = xsimd::fma(code, Vec(weights ? weights[first + r] : 1.0f), chains[r]);
+      }
+    });
+    store(sums + j, load(sums + j) + ((chains[0] + chains[1]) + (chains[2] + chains[3])));
   }
 }
 

@@ -25,36 +25,65 @@ inline float to_float(Half half) {
 }
 
 template <class T>
-void read_rows_of(const Descriptors& set, Index first, Rows out, float* squared_lengths) {
+Vec load_floats(const T* from) {
+  float values[kLanes];
+  for (Index i = 0; i < kLanes; ++i) values[i] = to_float(from[i]);
+  return load(values);
+}
+
+inline Vec load_floats(const float* from) { return load(from); }
+
+// xsimd has no conversions that change the width of a lane.
+#if XSIMD_WITH_AVX512DQ
+inline Vec load_floats(const Half* from) {
+  return _mm512_cvtph_ps(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+}
+inline Vec load_floats(const std::uint8_t* from) {
+  return xsimd::to_float(
+      Ints(_mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)))));
+}
+#elif XSIMD_WITH_AVX2
+inline Vec load_floats(const Half* from) {
+  return _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+}
+inline Vec load_floats(const std::uint8_t* from) {
+  return xsimd::to_float(
+      Ints(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(from)))));
+}
+#endif
+
+template <class T>
+FISHERCORE_FLATTEN void read_rows_of(const Descriptors set, Index first, Rows out,
+                                     float* squared_lengths) {
   constexpr Index kAhead = 4;
   const Index width = set.width, whole = width / kLanes * kLanes;
+  const Mask is_new = lane_numbers() >= Vec(float(kLanes + whole - width));
   const auto source = [&](Index i) {
     const Index at = set.pick ? set.pick[first + i] : first + i;
     return static_cast<const char*>(set.data) + at * set.row_bytes;
   };
   reduce_each(out.count, kSum, squared_lengths, [&](Index i) {
-#ifdef __GNUC__
     if (set.pick && i + kAhead < out.count) {
       const char* ahead = source(i + kAhead);
-      for (Index byte = 0; byte < width * Index{sizeof(T)}; byte += 64) {
-        __builtin_prefetch(ahead + byte);
-      }
+      for (Index byte = 0; byte < width * Index{sizeof(T)}; byte += 64) prefetch(ahead + byte);
     }
-#endif
-    const T* __restrict from = reinterpret_cast<const T*>(source(i));
-    float* __restrict to = row(out, i);
-    if constexpr (std::is_same_v<T, float>) {
-      if (width == out.width) {
-        return sum_squares(width, [&](Index j) {
-          const Vec value = load(from + j);
-          store(to + j, value);
-          return value;
-        });
-      }
-    }
+    const T* from = reinterpret_cast<const T*>(source(i));
+    float* to = row(out, i);
+    const auto convert = [=](Index j) {
+      const Vec value = load_floats(from + j);
+      store(to + j, value);
+      return value;
+    };
+    const Vec squares = sum_squares(whole, convert);
+    if (width == out.width) return squares;
     for (Index j = whole; j < out.width; j += kLanes) store(to + j, Vec(0.0f));
-    for (Index j = 0; j < width; ++j) to[j] = to_float(from[j]);
-    return sum_squares(out.width, [&](Index j) { return load(to + j); });
+    if (whole == 0) {
+      for (Index j = 0; j < width; ++j) to[j] = to_float(from[j]);
+      return load(to) * load(to);
+    }
+    // The last vector overlaps the one before it.
+    const Vec rest = xsimd::select(is_new, convert(width - kLanes), Vec(0.0f));
+    return xsimd::fma(rest, rest, squares);
   });
 }
 

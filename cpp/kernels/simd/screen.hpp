@@ -67,6 +67,22 @@ void round_rows(Rows rows, const Rounding& rounding, Rows pairs, float* squared_
   run(rows, rounding, pairs, squared_lengths, steps);
 }
 
+/// What the products of pairs from column j on stand for.
+XSIMD_INLINE Vec unscaled(const float* products, Index j, Vec row_step, const Steps& steps) {
+  const Vec product = xsimd::to_float(as_ints(load(products + j))) * row_step;
+  return xsimd::fma(product, load(steps.columns + j), load(steps.biases + j));
+}
+
+void unscale_products(Rows products, const Steps& given) {
+  const Steps steps = given;  // A copy, which the stores cannot change.
+  for (Index i = 0; i < products.count; ++i) {
+    float* own = row(products, i);
+    const Vec row_step(steps.rows[i]);
+    for (Index j = 0; j < products.width; j += kLanes)
+      store(own + j, unscaled(own, j, row_step, steps));
+  }
+}
+
 /// The k-th largest of a padded list is the least lane of this.
 inline Vec kth_largest(const float* values, Index count, Index k) {
   Vec least(kInfinity);
@@ -86,12 +102,12 @@ inline Vec kth_largest(const float* values, Index count, Index k) {
 /// Turns products of pairs into scores, in place, and gives for each row a score under which
 /// nothing is selected. The k-th largest among the maxima of groups of columns stands in for the
 /// k-th largest score: it is cheap, and never above it.
-void bound_scores(Rows scores, const Steps& steps, const Selection& selection, float* scratch,
+void bound_scores(Rows scores, const Steps& given, const Selection& selection, float* scratch,
                   float* cutoffs) {
   const Index k = selection.top_k;
-  const Index groups = k < 2 ? kLanes : smaller(scores.width, (2 * k + kPad - 1) / kPad * kPad);
-  const float *column_steps = steps.columns, *biases = steps.biases;
-  const float window = k == 1 ? 0.0f : selection.window;
+  const Index groups = k == 0 ? kLanes : smaller(scores.width, (2 * k + kPad - 1) / kPad * kPad);
+  const Steps steps = given;
+  const float window = selection.window;
   reduce_each(scores.count, kMax, cutoffs, [&](Index i) {
     float* score = row(scores, i);
     const Vec row_step(steps.rows[i]);
@@ -99,8 +115,7 @@ void bound_scores(Rows scores, const Steps& steps, const Selection& selection, f
     for (Index group = 0; group < groups; group += kLanes) {
       Vec maxima(-kInfinity);
       for (Index j = group; j < scores.width; j += groups) {
-        const Vec product = xsimd::to_float(as_ints(load(score + j))) * row_step;
-        const Vec bound = xsimd::fma(product, load(column_steps + j), load(biases + j));
+        const Vec bound = unscaled(score, j, row_step, steps);
         store(score + j, bound);
         maxima = xsimd::max(maxima, bound);
       }
@@ -109,18 +124,56 @@ void bound_scores(Rows scores, const Steps& steps, const Selection& selection, f
     }
     return best - window;
   });
-  if (k < 2) return;
+  if (k == 0) return;
   reduce_each(scores.count, kMin, cutoffs, [&](Index i) {
     return xsimd::max(kth_largest(scratch + i * groups, groups, k), Vec(cutoffs[i]));
   });
 }
 
-/// Lists the components that reach each row's threshold. Those scored -infinity never do.
+/// A bound may lie above its score by its row's step times its column's spread.
+FISHERCORE_FLATTEN void find_leaders(Rows products, const Steps& given, const float* spreads,
+                                     const Leaders& out) {
+  const Steps steps = given;
+  const std::int32_t low = position_bits(products.width);
+  const Ints high(~low);
+  Vec first_lanes[kMaxTile], second_lanes[kMaxTile];
+  in_groups<kManyRegisters ? 4 : 2, 1>(0, products.count, [&](auto rows, Index i) {
+    constexpr int R = decltype(rows)::value;
+    Vec first[R], second[R];
+    for (int r = 0; r < R; ++r) first[r] = second[r] = Vec(kLowest);
+    Ints positions = xsimd::to_int(lane_numbers());
+    for (Index j = 0; j < products.width; j += kLanes, positions += Ints(kLanes)) {
+      FISHERCORE_UNROLL
+      for (int r = 0; r < R; ++r) {
+        const Vec score = unscaled(row(products, i + r), j, Vec(steps.rows[i + r]), steps);
+        const Vec key = as_floats((as_ints(score) & high) | positions);
+        second[r] = xsimd::max(second[r], xsimd::min(first[r], key));
+        first[r] = xsimd::max(first[r], key);
+      }
+    }
+    for (int r = 0; r < R; ++r) first_lanes[i + r] = first[r], second_lanes[i + r] = second[r];
+  });
+  float bests[kMaxTile];
+  reduce_each(products.count, kMax, bests, [&](Index i) { return first_lanes[i]; });
+  reduce_each(products.count, kMax, out.rivals, [&](Index i) {
+    return xsimd::select(first_lanes[i] == Vec(bests[i]), second_lanes[i], first_lanes[i]);
+  });
+  // Covers the digits that two keys lose, and the rounding of the biases.
+  const float blur = static_cast<float>(low + 1) * 0x1p-21f;
+  for (Index i = 0; i < products.count; ++i) {
+    const std::int32_t leader = out.components[i] = same_bits<std::int32_t>(bests[i]) & low;
+    const float size = same_bits<float>(same_bits<std::int32_t>(bests[i]) & 0x7fffffff);
+    out.floors[i] =
+        steps.rows[i] > 0 ? bests[i] - (steps.rows[i] * spreads[leader] + blur * size) : kLowest;
+  }
+}
+
+/// Lists the components that reach each row's threshold. Those scored kNever do not.
 void list_candidates(Rows scores, Index first_row, const float* thresholds,
                      std::int32_t* candidates, std::int32_t* starts) {
   Index count = starts[0] = 0;
   for (Index i = 0; i < scores.count; ++i) {
-    const Vec threshold = xsimd::max(Vec(thresholds[i]), Vec(kLowest));
+    const Vec threshold = xsimd::max(Vec(thresholds[i]), Vec(kNever / 2));
     const float* score = row(scores, i);
     count += list_where(scores.width, static_cast<std::int32_t>((first_row + i) << kRowShift),
                         candidates + count, [&](Index j) { return load(score + j) >= threshold; });

@@ -101,20 +101,23 @@ float reduce(Vec values, Combine combine) {
   }
 }
 
-/// Lane i of the result combines the lanes of vectors[i], for a third of the work of `reduce`.
-template <std::uint32_t kDistance = kLanes / 2, class Combine>
+/// Lane i * kLanes / N of the result combines the lanes of vectors[i]. For N = kLanes that is a
+/// third of the work of `reduce`.
+template <std::uint32_t N = kLanes, std::uint32_t kDistance = kLanes / 2, class Combine>
 XSIMD_INLINE Vec reduce_together(const Vec* vectors, Combine combine) {
+  constexpr std::uint32_t kLeft = (N + 1) / 2;
   const Mask upper =
       xsimd::batch_bool_cast<float>((xsimd::to_int(lane_numbers()) & Ints(kDistance)) != Ints(0));
-  Vec merged[kDistance];
+  Vec merged[kLeft];
   FISHERCORE_UNROLL
-  for (std::uint32_t i = 0; i < kDistance; ++i) {
-    const Vec low = vectors[i], high = vectors[i + kDistance];
-    merged[i] = combine(xsimd::select(upper, high, low),
-                        swap_lanes<kDistance>(xsimd::select(upper, low, high)));
+  for (std::uint32_t i = 0; i < kLeft; ++i) {
+    const Vec low = vectors[i], high = vectors[i + N / 2];
+    merged[i] = N == 1 ? combine(low, swap_lanes<kDistance>(low))
+                       : combine(xsimd::select(upper, high, low),
+                                 swap_lanes<kDistance>(xsimd::select(upper, low, high)));
   }
   if constexpr (kDistance > 1) {
-    return reduce_together<kDistance / 2>(merged, combine);
+    return reduce_together<kLeft, kDistance / 2>(merged, combine);
   } else {
     return merged[0];
   }
@@ -174,6 +177,20 @@ inline int lowest_bit(std::uint64_t bits) { return __builtin_ctzll(bits); }
 inline int count_bits(std::uint64_t bits) { return __builtin_popcountll(bits); }
 #endif
 
+/// The low bits that hold any position under a padded width. A number with its position there is a
+/// key: one maximum finds both, at the price of those digits.
+inline std::int32_t position_bits(Index width) {
+  std::int32_t bits = kPad - 1;
+  while (bits < width - 1) bits = 2 * bits + 1;
+  return bits;
+}
+
+inline void prefetch([[maybe_unused]] const char* address) {
+#ifdef __GNUC__
+  __builtin_prefetch(address, 0, /*the second level=*/2);
+#endif
+}
+
 /// The lanes of a mask as the low bits of an integer.
 template <class AnyMask>
 std::uint64_t bits_of(AnyMask mask) {
@@ -190,6 +207,15 @@ std::uint64_t bits_of(AnyMask mask) {
 template <class Test>
 Index list_where(Index width, std::int32_t base, std::int32_t* out, const Test& test) {
   Index count = 0;
+#if XSIMD_WITH_AVX512F
+  Ints positions = xsimd::to_int(lane_numbers()) + Ints(base);
+  for (Index start = 0; start < width; start += kLanes, positions += Ints(kLanes)) {
+    const auto chosen = test(start);
+    xsimd::compress(positions, xsimd::batch_bool_cast<std::int32_t>(chosen))
+        .store_unaligned(out + count);
+    count += count_bits(bits_of(chosen));
+  }
+#else
   for (Index start = 0; start < width; start += 64) {
     std::uint64_t bits = 0;
     if (start + 64 <= width) {
@@ -206,6 +232,7 @@ Index list_where(Index width, std::int32_t base, std::int32_t* out, const Test& 
       }
     } while (bits);
   }
+#endif
   return count;
 }
 

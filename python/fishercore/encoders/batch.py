@@ -19,7 +19,7 @@ from .encoder import Encoder
 from .out import check_apart, check_out
 
 # A chunk bounds the converted copies, and sets the pace of the progress bar.
-_CHUNK_BYTES = 32 << 20
+_CHUNK_BYTES = 256 << 20
 _CHUNK_SETS = 1024
 
 
