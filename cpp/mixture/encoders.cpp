@@ -114,8 +114,9 @@ Encoder fisher_encoder(const Gmm& gmm, Index top_k, FisherParts parts, Pooling p
   for (Index k = 0; parts.variances && k < mixture.count; ++k) {
     layout.add({k, mixture.width, /*offset=*/padded(mixture.width), scales[k] * std::sqrt(0.5)});
   }
-  return make_encoder(std::make_unique<MixtureCoding>(gmm.packed, top_k, kLeastPosterior),
-                      std::move(layout), pooling, defaults::kFisher);
+  auto coding = std::make_unique<MixtureCoding>(gmm.packed, top_k, kLeastPosterior);
+  coding->owners.needs_mass = parts.weights || pooling.intra.value_or(defaults::kFisher.intra);
+  return make_encoder(std::move(coding), std::move(layout), pooling, defaults::kFisher);
 }
 
 Encoder vlad_encoder(const Codebook& codebook, Pooling pooling) {

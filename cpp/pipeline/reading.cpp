@@ -69,8 +69,10 @@ void SegmentedSet::read(Index index, Segment& segment, Index threads) const {
   float* lengths = resized(segment.squared_lengths, count);
   kernels::active().read_rows(set_, segment.first, segment.rows, lengths);
   const float limit = static_cast<float>(coding_->max_length * coding_->max_length);
-  for (Index i = 0; i < count; ++i) {
-    if (!(lengths[i] <= limit)) refuse_row(segment, i);
+  const auto is_refused = [limit](float length) { return !(length <= limit); };
+  // Counting has no early exit, so it is vectorised.
+  if (std::count_if(lengths, lengths + count, is_refused) > 0) {
+    refuse_row(segment, std::find_if(lengths, lengths + count, is_refused) - lengths);
   }
   segment.weights.resize(set_.weights ? count : 0);
   for (std::size_t i = 0; i < segment.weights.size(); ++i) {

@@ -14,9 +14,9 @@ void pool_segment(const SegmentedSet& set, Index index, Index threads, const Cod
                   Sums& sums) {
   const Scratch<Segment> segment;
   set.read(index, *segment, threads);
-  if (coding.min_length > 0) {
-    for (const float length : segment->squared_lengths)
-      sums.longest = std::max(sums.longest, length);
+  for (const float length : segment->squared_lengths) {
+    if (sums.longest >= coding.min_length * coding.min_length) break;
+    sums.longest = std::max(sums.longest, length);
   }
   coding.pool(*segment, sums);
   sums.objective += segment->objective;

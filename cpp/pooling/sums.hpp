@@ -25,7 +25,7 @@ class Sums {
 
   std::vector<double> mass;
   double objective = 0;
-  float longest = 0;  ///< The largest squared length.
+  float longest = 0;  ///< The largest squared length, until one is long enough for the coding.
 
  private:
   Owners owners_{};

@@ -114,24 +114,51 @@ Vec score_rows(Rows rows, const Components& components, Index k) {
   return components.constants[k] - 0.5f * reduce_together(distances, kSum);
 }
 
+/// Up to this width, turning rows into columns once costs less than reducing them for each score.
+constexpr Index kNarrow = 32;
+
+/// The same from `columns`, whose lanes are the rows.
+template <bool kScaled>
+Vec score_columns(const Vec* columns, Index width, const Components& components, Index k) {
+  Vec distances[4] = {};
+  for (Index j = 0, at = k * components.stride; j < width; j += kPad, at += kPad) {
+    FISHERCORE_UNROLL
+    for (Index i = 0; i < kPad; ++i) {
+      Vec z = columns[j + i] - components.means[at + i];
+      if constexpr (kScaled) z *= components.inverse_deviations[at + i];
+      distances[i % 4] = xsimd::fma(z, z, distances[i % 4]);
+    }
+  }
+  return components.constants[k] -
+         0.5f * ((distances[0] + distances[1]) + (distances[2] + distances[3]));
+}
+
 /// For at most kFewComponents, with no screen. Row k of `shares` gets component k's share of each
 /// descriptor, or zero if that is not above `least_share`. It reads, and ignores, the rows that pad
 /// their count.
-void share_among_few(Rows rows, const Components& components, const Selection& selection,
-                     float least_share, Rows shares, float* bests, float* totals,
-                     Upcoming upcoming) {
+FISHERCORE_FLATTEN void share_among_few(Rows rows, const Components& components,
+                                        const Selection& selection, float least_share, Rows shares,
+                                        float* bests, float* totals, Upcoming upcoming) {
   const Index count = shares.count, top_k = selection.top_k;
   const Index share_of_bytes = upcoming.bytes * kLanes / (count * shares.width);
   Index fetched = 0;
-  const auto score = components.inverse_deviations ? score_rows<true> : score_rows<false>;
+  const bool scaled = components.inverse_deviations, narrow = rows.width <= kNarrow;
   for (Index first = 0; first < shares.width; first += kLanes) {
     const Rows own{row(rows, first), kLanes, rows.width, rows.stride};
+    Vec columns[kNarrow];
+    for (Index j = 0; narrow && j < rows.width; j += kLanes)
+      load_transposed(own.data + j, own.stride, columns + j);
+    const auto score = [&](Index k) {
+      if (!narrow) return (scaled ? score_rows<true> : score_rows<false>)(own, components, k);
+      return scaled ? score_columns<true>(columns, rows.width, components, k)
+                    : score_columns<false>(columns, rows.width, components, k);
+    };
     Vec scores[kFewComponents], raw[kFewComponents], best(-kInfinity), total(0.0f);
     for (Index k = 0; k < count; ++k) {
       for (const Index end = smaller(fetched + share_of_bytes, upcoming.bytes); fetched < end;
            fetched += 64)
         prefetch(upcoming.data + fetched);
-      best = xsimd::max(best, scores[k] = score(own, components, k));
+      best = xsimd::max(best, scores[k] = score(k));
     }
     for (Index k = 0; k < count; ++k) {
       if (top_k == 1) {

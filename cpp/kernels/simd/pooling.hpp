@@ -10,28 +10,29 @@ enum class Term { plain, centered, standardized };
 
 /// Sums each block's members in registers, one strip of columns at a time.
 template <Term kTerm>
-void accumulate_as(Rows rows, Groups groups, Terms terms, const std::uint8_t* started,
-                   float* blocks) {
+FISHERCORE_FLATTEN void accumulate_as(Rows rows, Groups groups, Terms terms,
+                                      const std::uint8_t* started, float* blocks) {
   constexpr int kMoments = kTerm == Term::standardized ? 2 : 1;
   constexpr int kStrip = (kManyRegisters || kTerm == Term::plain ? 8 : 4) / kMoments;
   const Vec shift(terms.shift);
   in_groups<kStrip, kLanes>(0, rows.width, [&](auto vectors, Index column) {
     constexpr int N = decltype(vectors)::value;
+    // Over a narrow strip, members take turns at several sums, which hides the latency.
+    constexpr int kTurns = N * kMoments < 4 ? 4 / (N * kMoments) : 1;
     for (Index block = 0; block < groups.count; ++block) {
       const Member* member = groups.members + groups.starts[block];
       const Member* end = groups.members + groups.starts[block + 1];
       if (member == end) continue;
-      Vec sums[kMoments][N];
+      Vec turns[kTurns][kMoments][N] = {};
       [[maybe_unused]] Vec means[N], scales[N];
       for (int v = 0; v < N; ++v) {
         [[maybe_unused]] const Index at = block * terms.stride + column + v * kLanes;
         if constexpr (kTerm != Term::plain) means[v] = load(terms.means + at);
         if constexpr (kMoments == 2) scales[v] = load(terms.inverse_deviations + at);
-        for (int moment = 0; moment < kMoments; ++moment) sums[moment][v] = Vec(0.0f);
       }
-      for (; member < end; ++member) {
+      const auto add_member = [&](Vec(&sums)[kMoments][N]) {
         const float* x = row(rows, member->row) + column;
-        const Vec value(member->value);
+        const Vec value(member++->value);
         for (int v = 0; v < N; ++v) {
           Vec z = load(x + v * kLanes);
           if constexpr (kTerm != Term::plain) z -= means[v];
@@ -41,12 +42,19 @@ void accumulate_as(Rows rows, Groups groups, Terms terms, const std::uint8_t* st
           }
           sums[0][v] = xsimd::fma(value, z, sums[0][v]);
         }
+      };
+      while (kTurns > 1 && end - member >= kTurns) {
+        FISHERCORE_UNROLL
+        for (int turn = 0; turn < kTurns; ++turn) add_member(turns[turn]);
       }
+      while (member < end) add_member(turns[0]);
       const bool adding = started[block];
       for (int moment = 0; moment < kMoments; ++moment) {
         float* out = blocks + (block * kMoments + moment) * rows.width + column;
         for (int v = 0; v < N; ++v, out += kLanes) {
-          store(out, adding ? load(out) + sums[moment][v] : sums[moment][v]);
+          Vec sum = turns[0][moment][v];
+          for (int turn = 1; turn < kTurns; ++turn) sum += turns[turn][moment][v];
+          store(out, adding ? load(out) + sum : sum);
         }
       }
     }

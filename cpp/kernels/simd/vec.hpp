@@ -86,6 +86,20 @@ Vec swap_lanes(Vec values) {
       values, xsimd::make_batch_constant<std::uint32_t, Butterfly<kDistance>, Vec::arch_type>());
 }
 
+template <std::uint32_t kDistance>
+XSIMD_INLINE Mask upper_lanes() {
+  return xsimd::batch_bool_cast<float>((xsimd::to_int(lane_numbers()) & Ints(kDistance)) !=
+                                       Ints(0));
+}
+
+/// Exchanges the upper lanes of `low` with the lower lanes of `high`.
+template <std::uint32_t kDistance>
+XSIMD_INLINE void exchange(Vec& low, Vec& high) {
+  const Vec moved = swap_lanes<kDistance>(low);
+  low = xsimd::select(upper_lanes<kDistance>(), swap_lanes<kDistance>(high), low);
+  high = xsimd::select(upper_lanes<kDistance>(), high, moved);
+}
+
 constexpr auto kSum = [](Vec a, Vec b) { return a + b; };
 constexpr auto kMax = [](Vec a, Vec b) { return xsimd::max(a, b); };
 constexpr auto kMin = [](Vec a, Vec b) { return xsimd::min(a, b); };
@@ -106,21 +120,46 @@ float reduce(Vec values, Combine combine) {
 template <std::uint32_t N = kLanes, std::uint32_t kDistance = kLanes / 2, class Combine>
 XSIMD_INLINE Vec reduce_together(const Vec* vectors, Combine combine) {
   constexpr std::uint32_t kLeft = (N + 1) / 2;
-  const Mask upper =
-      xsimd::batch_bool_cast<float>((xsimd::to_int(lane_numbers()) & Ints(kDistance)) != Ints(0));
   Vec merged[kLeft];
   FISHERCORE_UNROLL
   for (std::uint32_t i = 0; i < kLeft; ++i) {
-    const Vec low = vectors[i], high = vectors[i + N / 2];
-    merged[i] = N == 1 ? combine(low, swap_lanes<kDistance>(low))
-                       : combine(xsimd::select(upper, high, low),
-                                 swap_lanes<kDistance>(xsimd::select(upper, low, high)));
+    Vec low = vectors[i], high = vectors[i + N / 2];
+    if constexpr (N == 1) {
+      merged[i] = combine(low, swap_lanes<kDistance>(low));
+    } else if constexpr (kLanes == 16) {  // A swap and its selection are one instruction here.
+      exchange<kDistance>(low, high);
+      merged[i] = combine(low, high);
+    } else {
+      const Mask upper = upper_lanes<kDistance>();
+      merged[i] = combine(xsimd::select(upper, high, low),
+                          swap_lanes<kDistance>(xsimd::select(upper, low, high)));
+    }
   }
   if constexpr (kDistance > 1) {
     return reduce_together<kLeft, kDistance / 2>(merged, combine);
   } else {
     return merged[0];
   }
+}
+
+/// Turns a square of vectors about its diagonal.
+template <std::uint32_t kDistance = kLanes / 2>
+XSIMD_INLINE void transpose(Vec* square) {
+  FISHERCORE_UNROLL
+  for (std::uint32_t i = 0; i < kLanes; ++i) {
+    if (!(i & kDistance)) exchange<kDistance>(square[i], square[i + kDistance]);
+  }
+  if constexpr (kDistance > 1) transpose<kDistance / 2>(square);
+}
+
+/// out[j] gets element j of each of kLanes rows.
+XSIMD_INLINE void load_transposed(const float* from, Index stride, Vec* out) {
+  Vec square[kLanes];
+  FISHERCORE_UNROLL
+  for (Index i = 0; i < kLanes; ++i) square[i] = load(from + i * stride);
+  transpose(square);
+  FISHERCORE_UNROLL
+  for (Index i = 0; i < kLanes; ++i) out[i] = square[i];
 }
 
 /// out[i] = reduce(vector(i), combine) for each i under `count`.
