@@ -20,6 +20,8 @@ using Indices = py::array_t<std::int64_t, py::array::c_style>;
 
 /// A 2-D array, or a 1-D one as a single row.
 Matrix matrix_view(const Floats& array);
+/// Whether an array has rows, of `width` if that is given, that `set_view` takes as they are.
+bool reads_in_place(const py::array& array, std::optional<Index> width);
 Descriptors set_view(const py::array& array, Index number, const Indices* pick = nullptr,
                      const Doubles* weights = nullptr);
 float* output_view(Floats& array, Index size);

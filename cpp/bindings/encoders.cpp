@@ -15,6 +15,7 @@ const Doubles* entry(const PerSet& arrays, std::size_t i) {
 void encode(const Encoder& encoder, const std::vector<py::array>& arrays, const PerSet& weights,
             const PerSet& places, Floats out, Index number, int threads) {
   std::vector<Descriptors> sets;
+  sets.reserve(arrays.size());
   for (std::size_t i = 0; i < arrays.size(); ++i, ++number) {
     Descriptors& set = sets.emplace_back(set_view(arrays[i], number, nullptr, entry(weights, i)));
     if (const Doubles* own = entry(places, i)) {

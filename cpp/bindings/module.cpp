@@ -32,6 +32,7 @@ PYBIND11_MODULE(_core, module) {
   module.def("has_openmp", has_openmp);
   module.def("available_isas", available_isas);
   module.def("active_isa", active_isa);
+  module.def("reads_in_place", reads_in_place, "array"_a, "width"_a);
   module.def("recycled_array", recycled_array, "rows"_a, "columns"_a);
   translate_errors();
   bind_models(module);

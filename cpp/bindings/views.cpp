@@ -6,14 +6,14 @@
 namespace fishercore::bindings {
 namespace {
 
-Element element_of(const py::dtype& dtype) {
+std::optional<Element> element_of(const py::dtype& dtype) {
   if (dtype.byteorder() == '=' || dtype.byteorder() == '|' || dtype.byteorder() == '<') {
     if (dtype.char_() == 'f') return Element::float32;
     if (dtype.char_() == 'd') return Element::float64;
     if (dtype.char_() == 'e') return Element::float16;
     if (dtype.char_() == 'B') return Element::uint8;
   }
-  throw py::type_error("the cores take native float32, float64, float16 or uint8 descriptors");
+  return std::nullopt;
 }
 
 /// An array that takes over the vector's memory.
@@ -34,14 +34,22 @@ Matrix matrix_view(const Floats& array) {
   return {array.data(), array.shape(0), array.shape(1)};
 }
 
+bool reads_in_place(const py::array& array, std::optional<Index> width) {
+  return array.ndim() == 2 && array.shape(0) > 0 &&
+         array.shape(1) == width.value_or(array.shape(1)) && array.strides(1) == array.itemsize() &&
+         element_of(array.dtype()) && (array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_);
+}
+
 Descriptors set_view(const py::array& array, Index number, const Indices* pick,
                      const Doubles* weights) {
   if (array.ndim() != 2 ||
       (array.size() > 0 && array.shape(1) > 1 && array.strides(1) != array.itemsize())) {
     refuse_set(number, "must be a 2-D array with contiguous rows");
   }
-  Descriptors set{array.data(), array.shape(0), array.shape(1), array.strides(0),
-                  element_of(array.dtype())};
+  const std::optional<Element> element = element_of(array.dtype());
+  if (!element)
+    throw py::type_error("the cores take native float32, float64, float16 or uint8 descriptors");
+  Descriptors set{array.data(), array.shape(0), array.shape(1), array.strides(0), *element};
   set.number = number;
   if (pick) {
     const auto is_row = [&](std::int64_t row) { return row >= 0 && row < array.shape(0); };

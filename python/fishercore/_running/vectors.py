@@ -38,7 +38,7 @@ class VectorWriter:
             self._matrix = np.empty((0 if self._file else total or 0, size), dtype)
         flags = self._matrix.flags
         plain = self._matrix.dtype == np.float32 and flags.c_contiguous and flags.aligned
-        self._in_place = plain and not self._file and not self._grows
+        self.in_place = plain and not self._file and not self._grows
 
     @classmethod
     def temporary(cls, size: int, total: int, dtype: DTypeLike = np.float32) -> VectorWriter:
@@ -49,7 +49,7 @@ class VectorWriter:
 
     def space(self, count: int) -> NDArray[np.float32]:
         """Return where the core may write the next rows: their final place, if it can."""
-        if self._in_place:
+        if self.in_place:
             return self._matrix[self.filled : self.filled + count]
         return np.empty((count, self._size), np.float32)
 

@@ -57,11 +57,11 @@ def encode(args: argparse.Namespace) -> None:
     def say_resuming(done: int, total: int) -> None:
         print(f"fishercore: resuming after {done} of {total}", file=sys.stderr)
 
-    files = list_files(args.inputs, path_column=args.path_column, root=args.root)
-    own = {name: getattr(args, name) for name in ("dtype", "overwrite", "device", "page")}
+    names = "dtype", "overwrite", "device", "page", "path_column", "root"
+    own = {name: getattr(args, name) for name in names}
     with running(args) as options:
         job, was_finished = encode_files(
-            args.model, files, args.output, on_resume=say_resuming, **own, **options
+            args.model, args.inputs, args.output, on_resume=say_resuming, **own, **options
         )
     if was_finished:
         return print(f"{job.output} is already finished")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sized
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,8 @@ from ..sets.arrays import all_weights, as_weights
 from .encoder import Encoder
 from .out import check_apart, check_out
 
-# A chunk bounds the converted copies, and sets the pace of the progress bar.
+# A chunk bounds the converted copies and vectors that wait, and sets the pace of the progress bar.
+_HELD_BYTES = 32 << 20
 _CHUNK_BYTES = 256 << 20
 _CHUNK_SETS = 1024
 
@@ -49,7 +51,7 @@ def encode_sets(
 
     if executor is None and is_resident(sets):
         with progress_bar(progress, total, "Encoding") as bar:
-            for arrays, chunk_weights in _chunks(encoder, sets, set_weights):
+            for arrays, chunk_weights in _chunks(encoder, sets, set_weights, writer.in_place):
                 block = writer.space(len(arrays))
                 _encode_into(block, encoder, arrays, chunk_weights, writer.filled, threads)
                 writer.add(block)
@@ -76,7 +78,14 @@ def _encode_one(
         check_apart(out, [raw])
     core = encoder.core
     block = np.empty((1, core.size), np.float32)
-    _encode_into(block, encoder, [as_set(raw, number, core.width)], [weights], number, threads)
+    _encode_into(
+        block,
+        encoder,
+        [as_set(raw, number, core.width)],
+        None if weights is None else [weights],
+        number,
+        threads,
+    )
     return block
 
 
@@ -84,15 +93,18 @@ def _encode_into(
     block: NDArray[np.float32],
     encoder: Encoder,
     arrays: list[Any],
-    weights: list[Any],
+    weights: list[Any] | None,
     first: int,
     threads: int,
 ) -> None:
-    places: list[Any] = [None] * len(arrays)
-    for i, array in enumerate(arrays):
-        if type(array) is DescriptorSet:
-            weights[i] = all_weights(array, weights[i], first + i)
-            places[i] = array.places() if encoder.grids else None
+    places: Any = None
+    if DescriptorSet in map(type, arrays):
+        weights = weights or [None] * len(arrays)
+        places = [None] * len(arrays)
+        for i, array in enumerate(arrays):
+            if type(array) is DescriptorSet:
+                weights[i] = all_weights(array, weights[i], first + i)
+                places[i] = array.places() if encoder.grids else None
     encoder.core.encode(arrays, weights, places, block, first, threads)
 
 
@@ -120,20 +132,27 @@ class _SetWeights:
             return as_weights(entry, self._taken - 1)
         raise InputError(f"weights has no array for set {self._taken}")
 
+    def take(self, count: int) -> list[Any] | None:
+        return None if self._entries is None else list(islice(self, count))
+
     def finish(self) -> None:
         for _ in self._entries or ():
             raise InputError(f"weights has more arrays than the {self._taken} sets")
 
 
 def _chunks(
-    encoder: Encoder, sets: Any, set_weights: Iterator[Any]
-) -> Iterator[tuple[list[Any], list[Any]]]:
-    width, vector_bytes = encoder.core.width, 4 * encoder.size
-    arrays, weights, held = [], [], 0
-    for number, raw in enumerate(sets):
-        arrays.append(as_set(raw, number, width))
-        weights.append(next(set_weights))
-        held += arrays[-1].nbytes + vector_bytes
-        if held >= _CHUNK_BYTES or len(arrays) == _CHUNK_SETS or number == len(sets) - 1:
-            yield arrays, weights
-            arrays, weights, held = [], [], 0
+    encoder: Encoder, sets: Any, set_weights: _SetWeights, in_place: bool
+) -> Iterator[tuple[list[Any], list[Any] | None]]:
+    width, vector_bytes = encoder.core.width, 0 if in_place else 4 * encoder.size
+    numbered = enumerate(sets)
+    while True:
+        arrays, read, held = [], 0, 0
+        for number, raw in islice(numbered, _CHUNK_SETS):
+            arrays.append(array := as_set(raw, number, width))
+            read += array.nbytes
+            held += vector_bytes if array is raw else vector_bytes + array.nbytes
+            if read >= _CHUNK_BYTES or held >= _HELD_BYTES:
+                break
+        if not arrays:
+            return
+        yield arrays, set_weights.take(len(arrays))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -53,6 +54,23 @@ def _method_named(name: str) -> Method:
 
 
 @dataclass(frozen=True)
+class _Made:
+    """An encoder without its model, which can therefore hold it."""
+
+    method: Method
+    grids: Grids
+    names_given: tuple[str, ...]
+    options: Mapping[str, Any]
+    core: _core.Encoder
+
+    def was_given(self, given: Mapping[str, Any]) -> bool:
+        """Whether these very objects have passed the checks."""
+        return tuple(given) == self.names_given and all(
+            map(operator.is_, given.values(), map(self.options.get, given))
+        )
+
+
+@dataclass(frozen=True)
 class Encoder:
     """It compares and pickles by value. Make one with `Encoder.of`, which checks everything."""
 
@@ -63,17 +81,20 @@ class Encoder:
 
     @staticmethod
     def of(method: Method, model: Any, given: Mapping[str, Any], grids: Grids = ()) -> Encoder:
-        options = checked(method.options, given)
         # Making an encoder can cost more than a small set, so a model remembers its last one.
-        key, last = (
-            (method, options, grids),
-            vars(check_model(model, method.model)).get("_last_core"),
+        last = vars(check_model(model, method.model)).get("_last_encoder")
+        if last is not None and (last.method is not method or last.grids != grids):
+            last = None
+        repeated = last is not None and last.was_given(given)
+        encoder = Encoder(
+            method, model, last.options if repeated else checked(method.options, given), grids
         )
-        encoder = Encoder(method, model, options, grids)
-        if last is not None and last[0] == key:
-            vars(encoder)["core"] = last[1]
-        else:
-            vars(model)["_last_core"] = key, encoder.core
+        if last is not None and (repeated or last.options == encoder.options):
+            vars(encoder)["core"] = last.core
+        if not repeated:
+            vars(model)["_last_encoder"] = _Made(
+                method, grids, tuple(given), encoder.options, encoder.core
+            )
         return encoder
 
     @cached_property

@@ -36,6 +36,8 @@ def encode_files(
     device: str | None = None,
     page: int | None = None,
     key: str | None = None,
+    path_column: str = "path",
+    root: str | os.PathLike[str] | None = None,
     skip_unreadable: bool = False,
     on_resume: Callable[[int, int], None] | None = None,
     **running: Any,
@@ -55,12 +57,14 @@ def encode_files(
         Replace another job's output, or discard its unfinished work.
     device, page
         Of the features.
+    path_column, root
+        A CSV's column of files, and where its paths start. By default that is its folder.
     on_resume : callable, optional
         Is told how many of how many inputs were done before.
     key, skip_unreadable, progress, n_threads, executor
         As in `fit_files`.
     """
-    output, files = Path(output), list_files(inputs)
+    output, files = Path(output), list_files(inputs, path_column=path_column, root=root)
     if output.suffix.lower() != ".npy":
         raise InputError(f"the output's name must end in .npy, got {output}")
     prepare_file(output, [Path(model), *files])

@@ -84,7 +84,7 @@ class Journal:
         database.executescript(
             "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
             "CREATE TABLE IF NOT EXISTS job (name PRIMARY KEY, value);"
-            "CREATE TABLE IF NOT EXISTS done (number INTEGER PRIMARY KEY, stamp, bytes); COMMIT;"
+            "CREATE TABLE IF NOT EXISTS done (number INTEGER PRIMARY KEY, stamp, bytes);"
         )
         if conflict := self._conflict():
             if not overwrite:
@@ -93,8 +93,9 @@ class Journal:
                     "or add --overwrite to discard that work"
                 )
             database.execute("DELETE FROM done")
+            database.commit()
+        # The first checkpoint commits this, so a short job never waits for the disk here.
         database.executemany("REPLACE INTO job VALUES (?, ?)", job.identity().items())
-        database.commit()
         self.done, size = self._totals()
         rows.truncate(_HEADER + size)  # drops what was written after the last checkpoint
         rows.seek(_HEADER + size)
@@ -145,18 +146,12 @@ class Journal:
             self._database.executemany("INSERT INTO done VALUES (?, ?, ?)", entries)
         self._checked = time.monotonic()
 
-    def written(self) -> list[str]:
-        """List the inputs that had a row at the last checkpoint."""
-        numbers = self._database.execute("SELECT number FROM done WHERE bytes > 0 ORDER BY number")
-        return [self._job.inputs[number] for (number,) in numbers]
-
     def seal(self) -> None:
         """Write the header and, into the job's folder, the list of inputs."""
-        self.checkpoint()
         job = self._job
-        entries = self._database.execute("SELECT stamp, bytes FROM done ORDER BY number")
-        stamps, sizes = zip(*entries, strict=True)
-        kept = self.written()
+        saved = self._database.execute("SELECT number, stamp, bytes FROM done ORDER BY number")
+        _, stamps, sizes = zip(*saved, *self._pending, strict=True)
+        kept = [file for file, size in zip(job.inputs, sizes, strict=True) if size]
         if not kept:
             raise InputError("none of the inputs could be read")
         record = {
@@ -175,6 +170,7 @@ class Journal:
         np.lib.format.write_array_header_1_0(
             self._rows, {"descr": dtype.str, "fortran_order": False, "shape": shape}
         )
+        self._pending = []  # As in `checkpoint`.
         _sync(self._rows)
 
 

@@ -10,7 +10,6 @@ from ..errors import SetError
 from .descriptor_set import DescriptorSet, with_rows
 from .numbers import real_array
 
-_CORE_DTYPES = frozenset(map(np.dtype, ("float32", "float64", "float16", "uint8")))
 FEATURE_MAP_HINT = (
     "for a feature map with its channels first use x.reshape(len(x), -1).T, and with its channels "
     "last x.reshape(-1, x.shape[-1])"
@@ -19,6 +18,8 @@ FEATURE_MAP_HINT = (
 
 def as_set(obj: Any, number: int = 0, width: int | None = None) -> NDArray[Any]:
     """Return one set in the core's form. None is empty; `width`, if given, is enforced."""
+    if type(obj) is np.ndarray and _core.reads_in_place(obj, width):
+        return obj
     if obj is None:
         return np.empty((0, width or 0), np.float32)
     if isinstance(obj, DescriptorSet):
@@ -34,7 +35,7 @@ def as_set(obj: Any, number: int = 0, width: int | None = None) -> NDArray[Any]:
         hint = "; its transpose would fit" if len(array) == width else ""
         problem = f"has descriptors of width {array.shape[1]}, but width {width} is expected"
         raise SetError(problem + hint, number)
-    if array.dtype in _CORE_DTYPES and array.strides[1] == array.itemsize and array.flags.aligned:
+    if _core.reads_in_place(array, width):
         return array
     # Wide floats stay wide, so that the core can tell an overflow from an infinity.
     wide = array.dtype.kind == "f" and array.itemsize > 4

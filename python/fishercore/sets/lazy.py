@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,8 @@ from ..errors import InputTypeError, SetError, UnreadableFileError
 from .arrays import as_set
 
 _serial_load = threading.RLock()
+_QUICK_SECONDS = 3e-4  # For a task that is shorter, Python's threads are slower than one.
+_MOST_CREDIT = 0.005  # Seconds of delay that are forgiven.
 
 
 class Loader:
@@ -28,6 +31,7 @@ class Loader:
 
     batch_size = 1  # Items that are quicker together.
     serial = False  # Whether only one thread at a time may load.
+    may_be_quick = False  # Whether a set may take less time than threads lose over the GIL.
 
     def __call__(self, item: Any) -> Any:
         return self.many([item])[0]
@@ -40,8 +44,10 @@ class Loader:
 
 
 class PlainLoader(Loader):
-    def __init__(self, load: Callable[[Any], Any], serial: bool = False) -> None:
-        self._load, self.serial = load, serial
+    def __init__(
+        self, load: Callable[[Any], Any], serial: bool = False, may_be_quick: bool = False
+    ) -> None:
+        self._load, self.serial, self.may_be_quick = load, serial, may_be_quick
 
     def many(self, items: Sequence[Any]) -> Sequence[Any]:
         return [self._load(item) for item in items]
@@ -52,6 +58,7 @@ class WrappedLoader(Loader):
 
     def __init__(self, source: Loader) -> None:
         self.source, self.batch_size, self.serial = source, source.batch_size, source.serial
+        self.may_be_quick = source.may_be_quick
 
     def most_threads(self) -> int:
         return self.source.most_threads()
@@ -152,7 +159,10 @@ class LazySets(Sequence[Any]):
         ):
             return in_turn(job(threads), tasks, unit)
         workers = min(available, batches)
-        return on_threads(job(available // workers), tasks, workers, unit)
+        pooled = on_threads(job(available // workers), tasks, workers, unit)
+        return (
+            _in_turn_while_quick(job(threads), tasks, pooled) if self.load.may_be_quick else pooled
+        )
 
 
 @dataclass(frozen=True)
@@ -207,6 +217,21 @@ def in_turn(job: SetJob, tasks: Iterator[Task], unit: int) -> Generator[Any, Non
         if not batch:
             return
         yield from job(batch)
+
+
+def _in_turn_while_quick(
+    job: SetJob, tasks: Iterator[Task], pooled: Generator[Any, None, None]
+) -> Generator[Any, None, None]:
+    """Take the tasks on this thread, until they prove slow enough to leave the rest to `pooled`."""
+    credit = _MOST_CREDIT
+    for task in tasks:
+        start = time.perf_counter()
+        results = job([task])
+        credit = min(credit + _QUICK_SECONDS - (time.perf_counter() - start), _MOST_CREDIT)
+        yield from results
+        if credit < 0:
+            break
+    yield from pooled
 
 
 def file_of(item: Any) -> str | None:

@@ -16,7 +16,7 @@ from .._running.extras import require
 from ..errors import InputError, MissingExtraError, UnreadableFileError, cause_of
 from .arrays import checked_set
 from .descriptor_set import DescriptorSet
-from .lazy import LazySets
+from .lazy import LazySets, PlainLoader
 from .numbers import is_tensor
 
 _POSITION_KEYS = ("coords", "positions")
@@ -41,7 +41,7 @@ def read_sets(paths: Iterable[str | os.PathLike[str]], key: str | None = None) -
     <DescriptorSet of 3 x 3, with positions>
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-    return LazySets(paths, partial(read_set, key=key))
+    return LazySets(paths, PlainLoader(partial(read_set, key=key), may_be_quick=True))
 
 
 def read_set(path: str | os.PathLike[str], key: str | None = None) -> NDArray[Any]:
@@ -86,7 +86,7 @@ def _descriptor_key(content: Mapping[str, Any], key: str | None) -> str:
 
 @contextmanager
 def _npy(path: Path) -> Iterator[Any]:
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         yield np.lib.format.read_array(file, allow_pickle=False)
 
 
