@@ -121,15 +121,19 @@ void bind_learning(py::module_& module) {
       "codes"_a, "descriptors"_a, "pick"_a, "set_of"_a, "upstream"_a, "threads"_a);
   module.def(
       "update_atoms",
-      [](const Floats& atoms, const Floats& moments) {
-        const Matrix current = matrix_view(atoms), sums = matrix_view(moments);
+      [](const Floats& atoms, Doubles moments, int sweeps, Index first_free) {
+        const Matrix current = matrix_view(atoms);
+        if (moments.size() != current.rows * (current.columns + current.rows) || first_free < 0) {
+          throw py::value_error("the moments must have a row [U'X, U'U] for each atom");
+        }
         Floats updated({current.rows, current.columns});
-        without_gil(1, [&, out = updated.mutable_data()](const Execution&) {
-          update_atoms(current, sums, out);
-        });
+        without_gil(
+            1, [&, sums = moments.mutable_data(), out = updated.mutable_data()](const Execution&) {
+              update_atoms(current, sums, sweeps, first_free, out);
+            });
         return updated;
       },
-      "atoms"_a, "moments"_a);
+      "atoms"_a, "moments"_a.noconvert(), "sweeps"_a, "first_free"_a);
 }
 
 }  // namespace fishercore::bindings

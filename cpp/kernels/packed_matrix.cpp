@@ -3,6 +3,20 @@
 #include <cassert>
 
 namespace fishercore {
+namespace {
+
+void multiply_tiles(Rows rows, const kernels::Panels& panels, Rows out, Upcoming upcoming) {
+  assert(rows.width >= panels.depth && out.width >= panels.columns && out.count >= rows.count);
+  struct Indices : Buffer<std::int32_t> {};
+  const Scratch<Indices> indices;
+  indices->resize(kernels::kMaxTile * kernels::kDepthBlock + kernels::kOverrun);
+  for (Index first = 0; first < rows.count; first += kernels::kMaxTile) {
+    kernels::active().multiply(slice(rows, first, kernels::kMaxTile), panels,
+                               slice(out, first, kernels::kMaxTile), indices->data(), upcoming);
+  }
+}
+
+}  // namespace
 
 PaddedMatrix::PaddedMatrix(Index count, Index width)
     : data_(count * stride_for(width), 0.0f), count_(count), width_(width) {}
@@ -19,12 +33,6 @@ PackedMatrix::PackedMatrix(ConstRows matrix, Index depth, kernels::Arithmetic ar
   kernels::active().pack(matrix, depth, columns(), panels_.data());
 }
 
-void PackedMatrix::assign_transposed(Rows matrix) {
-  depth_ = matrix.count;
-  bias_.assign(matrix.width, 0.0f);
-  kernels::active().pack_transposed(read_only(matrix), resized(panels_, depth_ * matrix.width));
-}
-
 Index PackedMatrix::tile_rows() const {
   // A matrix that overflows the second-level cache is fetched again for every tile.
   constexpr std::size_t kCachedFloats = 1 << 17;
@@ -32,15 +40,14 @@ Index PackedMatrix::tile_rows() const {
 }
 
 void PackedMatrix::multiply(Rows rows, Rows out, Upcoming upcoming) const {
-  assert(rows.width >= depth_ && out.width >= columns() && out.count >= rows.count);
-  struct Indices : Buffer<std::int32_t> {};
-  const Scratch<Indices> indices;
-  indices->resize(kernels::kMaxTile * kernels::kDepthBlock + kernels::kOverrun);
-  const kernels::Panels panels{panels_.data(), bias_.data(), depth_, columns(), arithmetic_};
-  for (Index first = 0; first < rows.count; first += kernels::kMaxTile) {
-    kernels::active().multiply(slice(rows, first, kernels::kMaxTile), panels,
-                               slice(out, first, kernels::kMaxTile), indices->data(), upcoming);
-  }
+  multiply_tiles(rows, {panels_.data(), bias_.data(), depth_, columns(), arithmetic_, 0}, out,
+                 upcoming);
+}
+
+void multiply(Rows left, ConstRows right, Rows out) {
+  const Buffer<float> no_bias(right.width, 0.0f);
+  multiply_tiles(left, {right.data, no_bias.data(), right.count, right.width, {}, right.stride},
+                 out, {});
 }
 
 double squared_length(const float* values, Index count) {

@@ -65,9 +65,6 @@ class PackedMatrix {
   /// Takes `depth` columns of `matrix`. The bias starts as zeros.
   PackedMatrix(ConstRows matrix, Index depth, kernels::Arithmetic arithmetic = {});
 
-  /// Becomes x -> x matrix, in the memory that it has. The bias becomes zeros.
-  void assign_transposed(Rows matrix);
-
   Index columns() const { return static_cast<Index>(bias_.size()); }  ///< Padded.
   Buffer<float>& bias() { return bias_; }
   const Buffer<float>& bias() const { return bias_; }
@@ -81,6 +78,9 @@ class PackedMatrix {
   Index depth_ = 0;
   kernels::Arithmetic arithmetic_{};
 };
+
+/// out = left right, for a matrix that is used too few times to be worth packing.
+void multiply(Rows left, ConstRows right, Rows out);
 
 /// The squared length of a row, in double.
 double squared_length(const float* values, Index count);

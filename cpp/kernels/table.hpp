@@ -63,6 +63,7 @@ struct Panels {
   Index depth;
   Index columns;
   Arithmetic arithmetic;
+  Index stride;  ///< If not zero, it is not packed: it has a padded row for each step of the depth.
 };
 
 /// One stage of matching pursuit, on atoms scaled to unit curvature.
@@ -194,8 +195,6 @@ struct Table {
   // product.hpp
   /// out: depth * columns.
   void (*pack)(ConstRows matrix, Index depth, Index columns, float* out);
-  /// out: matrix.count * matrix.width.
-  void (*pack_transposed)(ConstRows matrix, float* out);
   /// At most kMaxTile rows. indices: scratch of rows.count * kDepthBlock + kOverrun.
   void (*multiply)(Rows rows, const Panels& panels, Rows out, std::int32_t* indices,
                    Upcoming upcoming);

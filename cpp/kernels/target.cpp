@@ -24,7 +24,6 @@ const Table FISHERCORE_TARGET = {
     center_rows,
     subtract_rows,
     pack,
-    pack_transposed,
     multiply,
     guide_slopes,
     pursue,

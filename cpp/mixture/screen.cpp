@@ -55,11 +55,12 @@ void Screen::choose_frame(const PackedMixture& mixture) {
       deviations[j] += mixture.weights[k] / scale_of(mixture, k, j);
     }
   }
+  std::vector<double> inverses(width);
+  for (Index j = 0; j < width; ++j) inverses[j] = 1 / deviations[j];
   double offset = 0, spread = 0;
   for (Index k = 0; k < mixture.count; ++k) {
     for (Index j = 0; j < width; ++j) {
-      const double far = center[j] / deviations[j],
-                   near = mixture.means[k][j] / deviations[j] - far;
+      const double far = center[j] * inverses[j], near = mixture.means[k][j] * inverses[j] - far;
       offset += mixture.weights[k] * far * far;
       spread += mixture.weights[k] * (near * near + with_squares_);
     }
@@ -70,7 +71,7 @@ void Screen::choose_frame(const PackedMixture& mixture) {
   // A codebook is stretched evenly, by a power of two, so that |y|^2 can be had from |a|^2.
   const double even = std::exp2(std::round(-std::log2(std::clamp(spread, 1e-30, 1e30)) / 2));
   for (Index j = 0; j < width; ++j) {
-    stretch_[j] = static_cast<float>(with_squares_ ? 1 / deviations[j] : even);
+    stretch_[j] = static_cast<float>(with_squares_ ? inverses[j] : even);
   }
   plain_ = !with_squares_ && offset <= spread && even < 1e10;
   const double rounding = kEpsilon * static_cast<double>(width / 8 + 8);

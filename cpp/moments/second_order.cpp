@@ -15,7 +15,6 @@ constexpr double kRidge = 1e-2;
 
 struct Workspace {
   Buffer<float> first, second, third, fourth;
-  PackedMatrix right;
 };
 
 /// Coupled Newton-Schulz steps: Y tends to the root and Z to its inverse. The eigenvalues of Y
@@ -28,24 +27,20 @@ Rows square_root(Rows Y, double least, Workspace& work) {
     std::fill_n(row(Z, i), Z.width, 0.0f);
     row(Z, i)[i] = 1;
   }
-  const auto multiply = [&](Rows left, Rows right, Rows out) {
-    work.right.assign_transposed(right);
-    work.right.multiply(left, out);
-  };
   // `low` bounds the roots of the eigenvalues of Z Y. Stretching them speeds up the small ones,
   // but past 1.5 it would push the largest towards zero, where it loses its digits.
   for (double low = std::sqrt(least); low < 1 - 1e-6;) {
     const double stretch = std::min(1.5, std::sqrt(3 / (1 + low + low * low)));
     low *= stretch * (3 - stretch * stretch * low * low) / 2;
     low = std::min(low, stretch * (3 - stretch * stretch) / 2);
-    multiply(Z, Y, step);
+    multiply(Z, read_only(Y), step);
     for (Index i = 0; i < size; ++i) {
       kernels::active().scale(row(step, i), size, static_cast<float>(-std::pow(stretch, 3) / 2));
       row(step, i)[i] += static_cast<float>(1.5 * stretch);
     }
-    multiply(Y, step, next);
+    multiply(Y, read_only(step), next);
     std::swap(Y, next);
-    multiply(step, Z, next);
+    multiply(step, read_only(Z), next);
     std::swap(Z, next);
   }
   return Y;
@@ -71,8 +66,7 @@ class SecondOrderCoding : public Coding {
       for (Index j = 0; j < size; ++j) row(weighted, j)[i] = weight * row(y, i)[j];
     }
     const Rows moments = rows_in(work->third, size, size);
-    work->right.assign_transposed(y);
-    work->right.multiply(weighted, moments);
+    multiply(weighted, read_only(y), moments);
     for (Index j = 0; j < size; ++j)
       kernels::active().add(row(moments, j), moments.width, sums.start(j));
   }

@@ -11,7 +11,6 @@ constexpr Index kBlockRows = 192, kBlockColumns = kernels::kDepthBlock;
 
 struct Workspace {
   Buffer<float> block, products, totals, lengths;
-  PackedMatrix packed;
 
   /// The centred block of X that starts at a row and a column.
   Rows read(Descriptors X, const PaddedMatrix& origin, Index first, Index most_rows, Index column,
@@ -67,9 +66,8 @@ void weighted_row_sums(const Descriptors& X, const float* origin, Matrix G, floa
       const Rows products = rows_in(work->products, G.rows, columns);
       for (Index first = band; first < std::min(band + kBandRows, X.count); first += kDepth) {
         const Rows rows = work->read(X, center, first, kDepth, column, kColumns);
-        work->packed.assign_transposed(rows);
-        work->packed.multiply({weights[0] + first, G.rows, rows.count, weights.rows().stride},
-                              products);
+        multiply({weights[0] + first, G.rows, rows.count, weights.rows().stride}, read_only(rows),
+                 products);
         for (Index i = 0; i < G.rows; ++i) {
           float* sums = out + i * X.width + column;
           for (Index j = 0; j < columns; ++j) sums[j] += row(products, i)[j];

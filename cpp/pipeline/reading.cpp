@@ -69,11 +69,7 @@ void SegmentedSet::read(Index index, Segment& segment, Index threads) const {
   float* lengths = resized(segment.squared_lengths, count);
   kernels::active().read_rows(set_, segment.first, segment.rows, lengths);
   const float limit = static_cast<float>(coding_->max_length * coding_->max_length);
-  const auto is_refused = [limit](float length) { return !(length <= limit); };
-  // Counting has no early exit, so it is vectorised.
-  if (std::count_if(lengths, lengths + count, is_refused) > 0) {
-    refuse_row(segment, std::find_if(lengths, lengths + count, is_refused) - lengths);
-  }
+  if (const float* bad = first_beyond(lengths, count, limit)) refuse_row(segment, bad - lengths);
   segment.weights.resize(set_.weights ? count : 0);
   for (std::size_t i = 0; i < segment.weights.size(); ++i) {
     segment.weights[i] = static_cast<float>(set_.weights[segment.first + i] / weight_unit_);

@@ -17,6 +17,7 @@ class MomentCoding : public SparseCoding {
     row_width = owners.term_width = width + dictionary_->atom_count();
     owners.count = dictionary_->atom_count();
     min_length = 0;
+    may_screen_ = false;  // It pays only where the residuals are wanted too.
   }
 
   void code(Segment& segment) const override {
@@ -34,6 +35,40 @@ class MomentCoding : public SparseCoding {
   }
 };
 
+/// Atoms whose updates share one product.
+constexpr Index kAtomsAtOnce = 12;
+
+/// Solves for each of the atoms from `first` on in turn: Mairal, Bach, Ponce and Sapiro, "Online
+/// Dictionary Learning for Sparse Coding", Algorithm 2.
+void descend(PaddedMatrix& atoms, Index width, Index first, const double* moments, double unit) {
+  const ConstRows all = std::as_const(atoms).rows();
+  const Index count = std::min(kAtomsAtOnce, all.count - first), columns = width + all.count;
+  const auto scaled = [&](Index j, Index column) {
+    return static_cast<float>(moments[(first + j) * columns + column] * unit);
+  };
+  // The product leaves out an atom itself, and those of its group that will have changed.
+  PaddedMatrix overlaps(count, all.count), rests(count, width);
+  for (Index j = 0; j < count; ++j) {
+    float* overlap = overlaps[j];
+    for (Index i = 0; i < all.count; ++i) overlap[i] = -scaled(j, width + i);
+    std::fill_n(overlap + first, j + 1, 0.0f);
+  }
+  multiply(overlaps.rows(), all, rests.rows());
+  for (Index j = 0; j < count; ++j) {
+    const double usage = scaled(j, width + first + j);
+    if (!(usage > 0)) continue;
+    Code changed[kAtomsAtOnce];
+    for (Index i = 0; i < j; ++i)
+      changed[i] = {0, static_cast<std::int32_t>(first + i), scaled(j, width + first + i)};
+    const std::int32_t starts[] = {0, static_cast<std::int32_t>(j)};
+    float *rest = rests[j], *atom = atoms[first + j];
+    for (Index i = 0; i < width; ++i) rest[i] += scaled(j, i);
+    kernels::active().subtract_rows(slice(rests.rows(), j, 1), changed, starts, all);
+    const double scale = 1 / std::max(usage, std::sqrt(squared_length(rest, width)));
+    for (Index i = 0; i < width; ++i) atom[i] = static_cast<float>(rest[i] * scale);
+  }
+}
+
 }  // namespace
 
 Statistics learning_statistics(const Dictionary& dictionary, const Descriptors& set,
@@ -46,32 +81,34 @@ Statistics learning_statistics(const HybridDictionary& hybrid, const Descriptors
   return statistics_of(set, MomentCoding(hybrid.packed), execution);
 }
 
-// Mairal, Bach, Ponce and Sapiro, "Online Dictionary Learning for Sparse Coding", Algorithm 2.
-void update_atoms(Matrix atoms, Matrix moments, float* out) {
-  const Index count = atoms.rows, width = atoms.columns;
-  if (moments.rows != count || moments.columns != width + count) {
-    refuse("the moments must have a row [U'X, U'U] for each atom");
-  }
-  PaddedMatrix updated(atoms), best(1, width);
-  std::vector<Code> others;
-  for (Index j = 0; j < count; ++j) {
-    const float* overlaps = row(moments, j) + width;
-    if (!(overlaps[j] > 0)) continue;
-    others.clear();
-    for (std::int32_t i = 0; i < count; ++i) {
-      if (i != j && overlaps[i] != 0) others.push_back({0, i, overlaps[i]});
+void update_atoms(Matrix atoms, double* moments, int sweeps, Index first_free, float* out) {
+  const Index count = atoms.rows, width = atoms.columns, columns = width + count;
+  // The solution does not depend on the unit of the sums, but float's range does.
+  double most_used = 0;
+  for (Index j = 0; j < count; ++j)
+    most_used = std::max(most_used, moments[j * columns + width + j]);
+  const double unit = most_used > 0 ? 1 / most_used : 1;
+  PaddedMatrix updated(atoms);
+  for (int sweep = 0; sweep < sweeps; ++sweep) {
+    for (Index first = 0; first < count; first += kAtomsAtOnce) {
+      descend(updated, width, first, moments, unit);
     }
-    const std::int32_t starts[] = {0, static_cast<std::int32_t>(others.size())};
-    std::copy_n(row(moments, j), width, best[0]);
-    kernels::active().subtract_rows(best.rows(), others.data(), starts,
-                                    std::as_const(updated).rows());
-    const double scale =
-        1 / std::max<double>(overlaps[j], std::sqrt(squared_length(best[0], width)));
-    const float* from = best[0];
-    std::transform(from, from + width, updated[j],
-                   [scale](float value) { return static_cast<float>(value * scale); });
   }
-  for (Index j = 0; j < count; ++j) std::copy_n(updated[j], width, out + j * width);
+  std::vector<double> lengths(count, 1.0);
+  for (Index j = first_free; j < count; ++j) {
+    if (const double squared = squared_length(updated[j], width); squared > 0)
+      lengths[j] = std::sqrt(squared);
+  }
+  for (Index j = 0; j < count; ++j) {
+    double* own = moments + j * columns;
+    const double length = lengths[j], inverse = 1 / length;
+    const float* atom = updated[j];
+    for (Index i = 0; i < width; ++i) {
+      out[j * width + i] = static_cast<float>(atom[i] * inverse);
+      own[i] *= length;
+    }
+    for (Index i = 0; i < count; ++i) own[width + i] *= length * lengths[i];
+  }
 }
 
 }  // namespace fishercore

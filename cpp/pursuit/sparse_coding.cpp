@@ -34,7 +34,7 @@ void SparseCoding::code(Segment& segment) const {
   tile->starts.assign(1, 0);
   tile->emphasis.clear();
   const auto screens = [&](Index i) {
-    return dictionary_->rough &&
+    return may_screen_ && dictionary_->rough &&
            RoughProduct::suits(row(segment.rows, i), segment.squared_lengths[i]);
   };
   for (Index begin = 0, end = 0; begin < segment.rows.count; begin = end) {

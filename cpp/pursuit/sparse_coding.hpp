@@ -17,6 +17,7 @@ class SparseCoding : public Coding {
 
  protected:
   std::shared_ptr<const PackedDictionary> dictionary_;
+  bool may_screen_ = true;
 
  private:
   struct Tile;

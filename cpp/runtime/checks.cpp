@@ -1,5 +1,6 @@
 #include "runtime/checks.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace fishercore {
@@ -10,17 +11,22 @@ SetError::SetError(Index set, std::optional<Index> row, std::string problem)
       row(row),
       problem(std::move(problem)) {}
 
+const float* first_beyond(const float* values, Index count, float bound) {
+  const auto is_beyond = [bound](float value) { return !(std::abs(value) <= bound); };
+  // With no early exit, this loop is vectorised.
+  int any = 0;
+  for (Index i = 0; i < count; ++i) any |= is_beyond(values[i]);
+  return any ? std::find_if(values, values + count, is_beyond) : nullptr;
+}
+
 void check_values(Matrix matrix, const char* name, double limit) {
   if (matrix.rows < 1 || matrix.columns < 1) refuse(name, " must not be empty");
   const float bound = static_cast<float>(limit);
-  for (Index i = 0; i < matrix.rows * matrix.columns; ++i) {
-    const float value = matrix.data[i];
-    if (std::abs(value) <= bound) continue;
-    if (std::isnan(value))
-      refuse(name, " must be finite, but row ", i / matrix.columns, " has NaN");
-    refuse(name, " must be finite and at most ", limit, " in size, but row ", i / matrix.columns,
-           " has ", value);
-  }
+  const float* bad = first_beyond(matrix.data, matrix.rows * matrix.columns, bound);
+  if (!bad) return;
+  const Index row = (bad - matrix.data) / matrix.columns;
+  if (std::isnan(*bad)) refuse(name, " must be finite, but row ", row, " has NaN");
+  refuse(name, " must be finite and at most ", limit, " in size, but row ", row, " has ", *bad);
 }
 
 void check_length(Matrix vector, const char* name, Index length, const char* one_for_each) {

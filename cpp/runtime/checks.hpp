@@ -30,6 +30,8 @@ template <class... Parts>
   throw SetError(set, std::nullopt, joined(problem...));
 }
 
+/// The first value that is NaN or larger in size than `bound`, or null.
+const float* first_beyond(const float* values, Index count, float bound);
 /// Refuses an empty matrix, NaN, and magnitudes above `limit`.
 void check_values(Matrix matrix, const char* name, double limit = kMaxLength);
 void check_length(Matrix vector, const char* name, Index length, const char* one_for_each);

@@ -51,7 +51,7 @@ class Model:
         if array.ndim != ndim or array.size == 0:
             raise InputError(f"{name} must be {ndim}-D and not empty, but has shape {array.shape}")
         with np.errstate(over="ignore"):  # The core refuses the infinity.
-            data = array.astype(np.float32).tobytes()
+            data = array.astype(np.float32, copy=False).tobytes()
         # An array over bytes cannot be made writable again.
         return self._set(name, np.frombuffer(data, np.float32).reshape(array.shape))
 

@@ -27,8 +27,9 @@ Statistics coder_gradient(Matrix codes, const Descriptors&, const std::int64_t* 
                           Matrix upstream, const Execution& = {});
 Index code_count(const SupervisedCoder&);
 
-/// One sweep of block coordinate descent on |X - U B|^2 with rows of B at most 1 long, given the
-/// rows [U'X, U'U]. Unused atoms stay as they are.
-void update_atoms(Matrix atoms, Matrix moments, float* out);
+/// Sweeps of block coordinate descent on |X - U B|^2 with rows of B at most 1 long, given a row
+/// [U'X, U'U] of `moments` for each. Unused atoms stay as they are. Those from `first_free` on are
+/// then stretched to length 1, and their codes in `moments` shrunk to match.
+void update_atoms(Matrix atoms, double* moments, int sweeps, Index first_free, float* out);
 
 }  // namespace fishercore

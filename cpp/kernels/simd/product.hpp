@@ -24,22 +24,18 @@ void pack(ConstRows matrix, Index depth, Index columns, float* out) {
   for (Index first = 0, width = 0; first < columns; first += width) {
     width = panel_width(columns - first);
     float* panel = out + first * depth;
-    for (Index start = 0; start < depth; start += kPad) {
-      const Index end = smaller(start + kPad, depth);
-      for (Index j = 0; j < width; ++j) {
-        const float* from = first + j < matrix.count ? row(matrix, first + j) : nullptr;
-        for (Index k = start; k < end; ++k) panel[k * width + j] = from ? from[k] : 0.0f;
+    for (Index j = 0; j < width; j += kLanes) {
+      const Index present = smaller(kLanes, matrix.count - first - j);
+      Index k = 0;
+      for (; present == kLanes && k + kLanes <= depth; k += kLanes) {
+        Vec square[kLanes];
+        load_transposed(row(matrix, first + j) + k, matrix.stride, square);
+        for (Index i = 0; i < kLanes; ++i) store(panel + (k + i) * width + j, square[i]);
       }
-    }
-  }
-}
-
-/// The same layout from the transpose: `matrix` has a padded row for each step of the depth.
-void pack_transposed(ConstRows matrix, float* out) {
-  for (Index first = 0, width = 0; first < matrix.width; first += width) {
-    width = panel_width(matrix.width - first);
-    for (Index k = 0; k < matrix.count; ++k, out += width) {
-      for (Index j = 0; j < width; j += kLanes) store(out + j, load(row(matrix, k) + first + j));
+      for (; k < depth; ++k) {
+        for (Index i = 0; i < kLanes; ++i)
+          panel[k * width + j + i] = i < present ? row(matrix, first + j + i)[k] : 0.0f;
+      }
     }
   }
 }
@@ -55,6 +51,7 @@ struct PanelProduct {
   Rows rows;
   Index depth;
   const float* panel;
+  Index panel_stride;
   ConstRows initial;  ///< The bias with a stride of zero, or the sums so far.
   Rows out;
   Fetcher& fetcher;
@@ -72,7 +69,8 @@ FISHERCORE_FLATTEN void dense_tile(const PanelProduct& product, Index first) {
   }
   const float* panel = product.panel;
   Fetcher fetcher = product.fetcher;
-  for (Index k = 0; k < product.depth; ++k, panel += N * kLanes, fetcher.next += fetcher.pace) {
+  for (Index k = 0; k < product.depth;
+       ++k, panel += product.panel_stride, fetcher.next += fetcher.pace) {
     prefetch(fetcher.next);
     decltype(Math::column(panel)) column[N];
     FISHERCORE_UNROLL
@@ -105,14 +103,18 @@ struct NonZeros {
 
 template <class Math, int N>
 void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
+  const Index share = product.fetcher.pace * product.depth / 6;
   for (Index i = 0; i < product.rows.count; ++i) {
+    for (Index fetched = 0; fetched < share; fetched += 64)
+      prefetch(product.fetcher.next + fetched);
+    product.fetcher.next += share;
     const float* x = row(product.rows, i);
     Vec sums[N];
     for (int v = 0; v < N; ++v) sums[v] = Vec(0.0f);
     for (Index at = non_zeros.starts[i], end = non_zeros.starts[i + 1]; at < end; ++at) {
       const Index k = non_zeros.indices[at];
       const auto value = Math::repeat(x + k);
-      const float* column = product.panel + k * N * kLanes;
+      const float* column = product.panel + k * product.panel_stride;
       for (int v = 0; v < N; ++v) {
         sums[v] = Math::multiply_add(value, Math::column(column + v * kLanes), sums[v]);
       }
@@ -177,8 +179,11 @@ void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices, 
       const Rows sums{out.data + first, rows.count, width, out.stride};
       const ConstRows initial = start == 0 ? ConstRows{panels.bias + first, rows.count, width, 0}
                                            : ConstRows{sums.data, rows.count, width, sums.stride};
-      const float* panel = panels.data + first * panels.depth + start * width;
-      run({block, depth, panel, initial, sums, fetcher}, width, sparse ? &non_zeros : nullptr);
+      const Index stride = panels.stride ? panels.stride : width;
+      const float* panel =
+          panels.data + first * (panels.stride ? 1 : panels.depth) + start * stride;
+      run({block, depth, panel, stride, initial, sums, fetcher}, width,
+          sparse ? &non_zeros : nullptr);
     }
   }
 }

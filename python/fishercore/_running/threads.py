@@ -1,8 +1,9 @@
 """How many threads a call may use, and the options that every long call shares."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,20 @@ def thread_limit(threads: int) -> Iterator[None]:
         yield
     finally:
         _share.reset(token)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS rounds differently at each thread count."""
+    return _blas().limit(limits=1)
+
+
+@cache
+def _blas() -> Any:
+    """NumPy's and SciPy's. Finding them takes longer than a small fit."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _threads(value: Any, name: str) -> Any:

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
-from threadpoolctl import threadpool_limits
 
+from .._running.threads import one_blas_thread
 from ..learning.linear import held_out_scores
 from ..sets import LazySets, map_sets
 from ..sets.many import itself
@@ -51,7 +51,7 @@ def choose(folds: Sequence[Fold], rows: _Array, task: Task, n_threads: int | Non
     """`rows` numbers, among the task's samples, those that the Gram matrices hold."""
     trial, names = _Trial(folds, rows, task, n_threads), list(folds[0].grams)
     subsets = [each for size in range(1, len(names) + 1) for each in combinations(names, size)]
-    with threadpool_limits(1, "blas"):  # BLAS rounds differently at each thread count.
+    with one_blas_thread():
         screened = list(map_sets(trial.of_subset, LazySets(subsets, itself), n_threads=n_threads))
         weights = _blend(subsets, np.array([each.calibration.loss for each in screened]))
         lowest, low, high, highest = task.strengths

@@ -16,7 +16,7 @@ from .._running.progress import progress_bar
 from ..encoders import METHODS, Encoder
 from ..errors import InputError
 from ..models import Dictionary, HybridDictionary
-from .arithmetic import floats, product, squared_lengths, unit_rows
+from .arithmetic import product, squared_lengths, unit_rows
 from .training import TrainingData, gives_only_zeros
 
 AnyDictionary = TypeVar("AnyDictionary", Dictionary, HybridDictionary)
@@ -28,7 +28,7 @@ FORGETTING = 30  # At step t the sums remember about t / FORGETTING batches.
 RESEED_EVERY = 10
 RESEED_UNTIL = 0.75  # Of the steps: new atoms need time to settle.
 DUPLICATE_COSINE = 0.99
-FULL_PASSES = 5  # After the mini-batches, when max_descriptors is None.
+FULL_PASSES, FULL_SWEEPS = 5, 3  # After the mini-batches, when max_descriptors is None.
 FULL_STEPS_SETS = 80
 
 
@@ -80,14 +80,15 @@ def learn_atoms(
     _encoder_of(model)
     n_steps = n_steps or min(max(PASSES * len(data.rows) // BATCH_ROWS, LEAST_STEPS), MOST_STEPS)
     moments = np.zeros((len(atoms), data.width + len(atoms)))
-    # Only the pull to the supervised code gives an atom's length a meaning.
+    # Only the pull to the supervised code gives an atom's length a meaning. Without it the
+    # updates would let the length drift to zero, so it is put back to one.
     free = split if isinstance(model, HybridDictionary) and model.lam else 0
     passes = 0 if data.all_sets is None else FULL_PASSES
     with progress_bar(data.progress, n_steps + passes, "Dictionary") as bar:
         for step in range(1, n_steps + 1):
             moments *= (1 - 1 / step) ** FORGETTING
             moments += data.on_sample(model, data.pick(BATCH_ROWS)).terms
-            atoms = _stretch(solve_atoms(atoms, moments), moments, free)
+            atoms = _core.update_atoms(atoms, moments, 1, free)
             if step % RESEED_EVERY == 0 and step <= RESEED_UNTIL * n_steps:
                 wasted = _wasted(atoms, moments, split)
                 if len(wasted):
@@ -99,7 +100,7 @@ def learn_atoms(
             bar.update(1)
         for _ in range(passes):
             moments = data.on_everything(model).terms
-            atoms = _stretch(solve_atoms(atoms, moments, sweeps=3), moments, free)
+            atoms = _core.update_atoms(atoms, moments, FULL_SWEEPS, free)
             model = build(atoms)
             bar.update(1)
     if not moments.any():
@@ -113,37 +114,12 @@ def learn_atoms(
     return model
 
 
-def solve_atoms(atoms: np.ndarray, moments: np.ndarray, sweeps: int = 1) -> np.ndarray:
-    """Descend on ``|X - U B|^2`` with atoms at most 1 long, given the rows ``[U'X, U'U]``."""
-    # The solution does not depend on the unit of the sums, but float32's range does.
-    scaled = floats(moments / (_usage(atoms, moments).max() or 1))
-    for _ in range(sweeps):
-        atoms = _core.update_atoms(atoms, scaled)
-    return atoms
-
-
-def _stretch(atoms: np.ndarray, moments: np.ndarray, first: int) -> np.ndarray:
-    """Atoms from ``first`` on at unit length, with the codes in ``moments`` shrunk to match.
-
-    Pursuit ignores an atom's length, so the updates alone would let it drift to zero.
-    """
-    lengths = np.sqrt(squared_lengths(atoms))
-    lengths[:first] = lengths[lengths == 0] = 1
-    moments *= lengths[:, None]
-    moments[:, atoms.shape[1] :] *= lengths
-    return floats(atoms / lengths[:, None])
-
-
-def _usage(atoms: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    return moments.diagonal(atoms.shape[1])
-
-
 def _wasted(atoms: np.ndarray, moments: np.ndarray, split: int) -> np.ndarray:
     """The atoms that are hardly used, or that repeat an earlier one of the same dictionary."""
     directions = unit_rows(atoms)
     cosines = np.tril(np.abs(product(directions, directions)), -1)
     cosines[split:, :split] = 0
-    usage = _usage(atoms, moments) * squared_lengths(atoms)
+    usage = moments.diagonal(atoms.shape[1]) * squared_lengths(atoms)
     unused = [part <= 1e-2 * np.median(part) for part in np.split(usage, [split]) if len(part)]
     return np.flatnonzero(np.concatenate(unused) | (cosines.max(axis=1) > DUPLICATE_COSINE))
 

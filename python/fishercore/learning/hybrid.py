@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._options import Option, checked, instance_of, non_negative, or_else, positive, whole_number
 from ..encoders.encoder import Growth
 from ..errors import InputError
 from ..models import HybridDictionary, SupervisedCoder
 from .arithmetic import product, rms_length, unit_rows
-from .atoms import N_STEPS, candidate_atoms, default_steps, learn_atoms, residuals, solve_atoms
+from .atoms import N_STEPS, candidate_atoms, default_steps, learn_atoms, residuals
 from .coder import TRAINING_OPTIONS, learn_coder
 from .learner import Learner, size_option
 from .training import TrainingData
@@ -164,6 +165,6 @@ def _regress(
     # Shrinking the descriptors keeps the bound on the atoms' length out of the regression.
     codes /= code_length
     both = np.hstack([rows / row_length * 1e-4, codes])
-    moments = product(codes.T, both.T, data.threads)
+    moments = product(codes.T, both.T, data.threads).astype(np.float64)
     start = np.zeros(coder.weights.shape, np.float32)
-    return scaled, unit_rows(solve_atoms(start, moments, sweeps=30))
+    return scaled, unit_rows(_core.update_atoms(start, moments, sweeps=30, first_free=len(start)))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
+from .._running.threads import one_blas_thread
 from ..errors import InputError
 from ..models import Subspace
 from ..sets import LazySets, map_sets
@@ -17,7 +17,7 @@ from .learner import Learner, size_option
 from .products import CentredMatrix
 from .training import TrainingData
 
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS, _ORIGIN_ROWS = 4096, 256
 _LARGEST_TABLE = 4096  # The side of a table that is still diagonalised whole.
 _SPARE_AXES, _POWER_STEPS = 32, 4
 _SUBSPACE_AXES = 128
@@ -48,7 +48,7 @@ def principal_axes(
         raise InputError(f"n_components={kept}, but the rows have width {width}")
     if count < max(2, kept or 0):
         raise InputError(f"PCA needs at least {max(2, kept or 0)} rows, got {count}")
-    with threadpool_limits(1, "blas"):  # BLAS rounds differently at each thread count.
+    with one_blas_thread():
         if width <= _LARGEST_TABLE and (count >= width or width <= 512 or not kept):
             mean, covariance = _moments(rows, precise, n_threads)
             if not np.isfinite(covariance).all():
@@ -102,7 +102,7 @@ def _of_wide_rows(matrix: CentredMatrix, kept: int) -> tuple[NDArray[Any], NDArr
 
 def _moments(rows: NDArray[Any], precise: bool, n_threads: int | None) -> tuple[Any, Any]:
     """The mean and covariance, from chunks that are centred first; scikit-learn's can cancel."""
-    some = rows[:: 1 + len(rows) // _CHUNK_ROWS]
+    some = rows[:: 1 + len(rows) // _ORIGIN_ROWS]
     origin = some.mean(axis=0, dtype=np.float64)
     # Whitening needs the smallest variances too, and float32 cannot square the tiniest values.
     if not precise and np.abs(some - origin).max() > 1e-10:
