@@ -9,6 +9,7 @@ add_library(fishercore STATIC
   mixture/encoders.cpp
   mixture/models.cpp
   mixture/screen.cpp
+  moments/outer_products.cpp
   moments/second_order.cpp
   pipeline/cells.cpp
   pipeline/codes.cpp

@@ -76,6 +76,16 @@ void bind_learning(py::module_& module) {
                [](const Descriptors& X, Matrix W) { return std::vector<Index>{X.count, W.rows}; });
   bind_product(module, "weighted_row_sums", weighted_row_sums,
                [](const Descriptors& X, Matrix G) { return std::vector<Index>{G.rows, X.width}; });
+  module.def(
+      "centred_moments",
+      [](const py::array& array, const Floats& origin, int threads) {
+        const Descriptors set = set_view(array, 0);
+        if (origin.size() != set.width) throw py::value_error("the origin has another width");
+        return without_gil(threads, [&, center = origin.data()](const Execution& on) {
+          return centred_moments(set, center, on);
+        });
+      },
+      "descriptors"_a, "origin"_a, "threads"_a);
   bind_statistics<Codebook>(module);
   bind_statistics<Dictionary>(module);
   bind_statistics<HybridDictionary>(module);

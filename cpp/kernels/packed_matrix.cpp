@@ -44,10 +44,10 @@ void PackedMatrix::multiply(Rows rows, Rows out, Upcoming upcoming) const {
                  upcoming);
 }
 
-void multiply(Rows left, ConstRows right, Rows out) {
+void multiply(Rows left, ConstRows right, Rows out, Upcoming upcoming) {
   const Buffer<float> no_bias(right.width, 0.0f);
   multiply_tiles(left, {right.data, no_bias.data(), right.count, right.width, {}, right.stride},
-                 out, {});
+                 out, upcoming);
 }
 
 double squared_length(const float* values, Index count) {

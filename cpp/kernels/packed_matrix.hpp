@@ -80,7 +80,7 @@ class PackedMatrix {
 };
 
 /// out = left right, for a matrix that is used too few times to be worth packing.
-void multiply(Rows left, ConstRows right, Rows out);
+void multiply(Rows left, ConstRows right, Rows out, Upcoming upcoming = {});
 
 /// The squared length of a row, in double.
 double squared_length(const float* values, Index count);

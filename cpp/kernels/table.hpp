@@ -193,6 +193,7 @@ struct Table {
   void (*subtract_rows)(Rows rows, const Code* codes, const std::int32_t* starts, ConstRows atoms);
 
   // product.hpp
+  void (*transpose_rows)(ConstRows matrix, float* out, Index stride);
   /// out: depth * columns.
   void (*pack)(ConstRows matrix, Index depth, Index columns, float* out);
   /// At most kMaxTile rows. indices: scratch of rows.count * kDepthBlock + kOverrun.

@@ -23,6 +23,7 @@ const Table FISHERCORE_TARGET = {
     squared_lengths,
     center_rows,
     subtract_rows,
+    transpose_rows,
     pack,
     multiply,
     guide_slopes,

@@ -4,6 +4,7 @@
 // upper triangle of (M + 1e-2 trace(M) / p I)^(1/2), times sqrt(2) off the diagonal.
 #include <cmath>
 
+#include "moments/outer_products.hpp"
 #include "pipeline/plan.hpp"
 #include "pipeline/projection.hpp"
 
@@ -58,17 +59,11 @@ class SecondOrderCoding : public Coding {
 
   void pool(Segment& segment, Sums& sums) const override {
     const Scratch<Workspace> work;
-    const Index count = segment.rows.count, size = owners.count;
-    const Rows y = rows_in(work->first, count, size), weighted = rows_in(work->second, size, count);
+    const Rows y = rows_in(work->first, segment.rows.count, owners.count);
     subspace_->project(segment.rows, y);
-    for (Index i = 0; i < count; ++i) {
-      const float weight = segment.weights.empty() ? 1 : segment.weights[i];
-      for (Index j = 0; j < size; ++j) row(weighted, j)[i] = weight * row(y, i)[j];
-    }
-    const Rows moments = rows_in(work->third, size, size);
-    multiply(weighted, read_only(y), moments);
-    for (Index j = 0; j < size; ++j)
-      kernels::active().add(row(moments, j), moments.width, sums.start(j));
+    add_outer_products(read_only(y), owners.count,
+                       segment.weights.empty() ? nullptr : segment.weights.data(), segment.upcoming,
+                       sums);
   }
 
   void finish(Sums& sums, double count) const override {
@@ -76,7 +71,9 @@ class SecondOrderCoding : public Coding {
     const Index size = owners.count;
     double trace = 0, squares = 0;
     for (Index j = 0; j < size; ++j) {
-      trace += sums.start(j)[j];
+      float* terms = sums.start(j);
+      for (Index i = 0; i < j; ++i) terms[i] = sums.terms(i)[j];
+      trace += terms[j];
       squares += squared_length(sums.terms(j), size);
     }
     if (!std::isfinite(squares)) refuse("the second moments of a set overflow float32 arithmetic");

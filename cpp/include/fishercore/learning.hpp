@@ -17,6 +17,10 @@ Statistics learning_statistics(const Codebook&, const Descriptors&, const Execut
 Statistics learning_statistics(const Dictionary&, const Descriptors&, const Execution& = {});
 Statistics learning_statistics(const HybridDictionary&, const Descriptors&, const Execution& = {});
 
+/// With y = x - origin, row j is that of the sum of y y' from the diagonal on. The last row is the
+/// sum of y.
+Statistics centred_moments(const Descriptors&, const float* origin, const Execution& = {});
+
 /// Writes each descriptor's code as a dense row.
 void supervised_codes(const SupervisedCoder&, const Descriptors&, float* out,
                       const Execution& = {});

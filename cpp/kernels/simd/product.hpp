@@ -19,24 +19,32 @@ inline Index panel_width(Index columns_left) {
   return (vectors + panels - 1) / panels * kLanes;
 }
 
+/// Column k of `matrix` goes to out + k * stride, padded with zeros to whole vectors.
+void transpose_rows(ConstRows matrix, float* out, Index stride) {
+  for (Index j = 0; j < matrix.count; j += kLanes) {
+    const Index present = smaller(kLanes, matrix.count - j);
+    Index k = 0;
+    for (; present == kLanes && k + kLanes <= matrix.width; k += kLanes) {
+      Vec square[kLanes];
+      load_transposed(row(matrix, j) + k, matrix.stride, square);
+      for (Index i = 0; i < kLanes; ++i) store(out + (k + i) * stride + j, square[i]);
+    }
+    for (; k < matrix.width; ++k) {
+      for (Index i = 0; i < kLanes; ++i)
+        out[k * stride + j + i] = i < present ? row(matrix, j + i)[k] : 0.0f;
+    }
+  }
+}
+
 /// Turns the rows of `matrix` into `columns` columns, stored panel by panel and then by depth.
 void pack(ConstRows matrix, Index depth, Index columns, float* out) {
   for (Index first = 0, width = 0; first < columns; first += width) {
     width = panel_width(columns - first);
-    float* panel = out + first * depth;
-    for (Index j = 0; j < width; j += kLanes) {
-      const Index present = smaller(kLanes, matrix.count - first - j);
-      Index k = 0;
-      for (; present == kLanes && k + kLanes <= depth; k += kLanes) {
-        Vec square[kLanes];
-        load_transposed(row(matrix, first + j) + k, matrix.stride, square);
-        for (Index i = 0; i < kLanes; ++i) store(panel + (k + i) * width + j, square[i]);
-      }
-      for (; k < depth; ++k) {
-        for (Index i = 0; i < kLanes; ++i)
-          panel[k * width + j + i] = i < present ? row(matrix, first + j + i)[k] : 0.0f;
-      }
-    }
+    const Index present = smaller(width, matrix.count - first);
+    if (present < width) std::memset(out + first * depth, 0, width * depth * sizeof(float));
+    if (present > 0)
+      transpose_rows({row(matrix, first), present, depth, matrix.stride}, out + first * depth,
+                     width);
   }
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -73,7 +74,10 @@ class Seeds:
 
     def __init__(self, data: TrainingData, count: int, what: str) -> None:
         self.data, self.count, self.what = data, count, what
-        self.rows, self.repeats = data.distinct_rows(max(4096, 16 * count), count, what)
+
+    @cached_property
+    def _sample(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.data.distinct_rows(max(4096, 8 * self.count), self.count, self.what)
 
     def given(self, centers: np.ndarray) -> np.ndarray:
         """The caller's own start, if it fits."""
@@ -89,18 +93,21 @@ class Seeds:
 
         scikit-learn's version cannot go on from given centres, and its bits depend on BLAS.
         """
-        centred = self.rows - self.rows.mean(axis=0, dtype=np.float64)
+        rows, repeats = self._sample[0], floats(self._sample[1])
+        centred = rows - floats(rows.mean(axis=0, dtype=np.float64))
         unit = rms_length(centred) or 1
-        points = floats(centred / unit)
-        lengths = floats(squared_lengths(points))
-        correlate, repeats = projection(-2 * points), floats(self.repeats)
+        centred /= unit
+        # With two more columns, a product of two rows is their squared distance.
+        lengths, ones = floats(squared_lengths(centred))[:, None], np.ones((len(rows), 1), np.float32)
+        points = np.hstack([centred, lengths, ones])
+        distance = projection(np.hstack([-2 * centred, ones, lengths]))
         nearest = np.full(len(points), _FAR, np.float32)
         if taken is not None:
             _, owners, _ = _core.nearest_centers(
-                Codebook(taken)._packed, self.rows, self.data.threads
+                Codebook(taken)._packed, rows, self.data.threads
             )
             nearest = floats(
-                np.minimum(nearest, squared_lengths(self.rows - taken[owners]) / unit**2)
+                np.minimum(nearest, squared_lengths(rows - taken[owners]) / unit**2)
             )
         trials = 2 + int(math.log(self.count))
         together = min(max(self.count // 128, 1), 8)  # Centres that share one pass over the rows.
@@ -115,11 +122,9 @@ class Seeds:
             # Later groups were drawn by stale distances; rejection sampling corrects for that.
             rejections = np.zeros_like(draws)
             rejections[1:] = self.data.rng.random(rejections[1:].shape) * nearest[groups[1:]]
-            products = correlate.apply(points[groups.ravel()], 0, self.data.threads)
-            tables = np.split(products, len(groups))
+            products = distance.apply(points[groups.ravel()], 0, self.data.threads)
+            tables = products.reshape(*groups.shape, -1)
             for tried, rejection, distances in zip(groups, rejections, tables, strict=True):
-                distances += lengths
-                distances += lengths[tried, None]
                 np.minimum(distances, nearest, out=distances)
                 costs = np.einsum("ij,j->i", distances, repeats)
                 costs[nearest[tried] <= rejection] = np.inf
@@ -127,7 +132,7 @@ class Seeds:
                     chosen.append(tried[best])
                     nearest = distances[best]
                     nearest[chosen[-1]] = 0
-        return self.rows[chosen]
+        return rows[chosen]
 
 
 def lloyd(

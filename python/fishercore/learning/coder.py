@@ -108,6 +108,13 @@ def _batches(
             yield chosen, np.concatenate(pieces), np.split(np.arange(ends[-1]), ends[:-1])
 
 
+def _sums_of_runs(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    from scipy.sparse import csr_array
+
+    starts = np.concatenate([[0], counts.cumsum()])
+    return csr_array((np.ones(len(rows), np.float32), np.arange(len(rows)), starts)) @ rows
+
+
 class _Network:
     """Coder, mean, square root, unit length, logistic regression."""
 
@@ -141,7 +148,7 @@ class _Network:
         counts = np.array([len(pick) for pick in picks])
         picked = np.concatenate(picks)
         codes = _core.supervised_codes(self.coder()._packed, rows, picked, self.threads)
-        pooled = np.array([part.sum(axis=0) for part in np.split(codes, counts.cumsum()[:-1])])
+        pooled = _sums_of_runs(codes, counts)
         roots = np.sqrt(pooled / counts[:, None] + ROOT_OFFSET)
         lengths = np.sqrt((roots * roots).sum(axis=1, keepdims=True))
         vectors = roots / lengths

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._running.threads import one_blas_thread
+from .. import _core
+from .._running.threads import one_blas_thread, thread_option
 from ..errors import InputError
 from ..models import Subspace
-from ..sets import LazySets, map_sets
+from ..sets import LazySets, as_set, map_sets
 from ..sets.many import itself
 from .arithmetic import floats
 from .learner import Learner, size_option
@@ -106,19 +107,26 @@ def _moments(rows: NDArray[Any], precise: bool, n_threads: int | None) -> tuple[
     origin = some.mean(axis=0, dtype=np.float64)
     # Whitening needs the smallest variances too, and float32 cannot square the tiniest values.
     if not precise and np.abs(some - origin).max() > 1e-10:
-        origin = origin.astype(np.float32)
+        origin = floats(origin)
+        terms = _core.centred_moments(as_set(rows), origin, thread_option(n_threads)).terms
+        first, second = terms[-1], np.triu(terms[:-1]) + np.triu(terms[:-1], 1).T
+    else:
+        first, second = _sums_in_double(rows, origin, n_threads)
+    shift = first / len(rows)
+    return origin + shift, (second - np.outer(first, shift)) / (len(rows) - 1)
 
+
+def _sums_in_double(rows: NDArray[Any], origin: Any, n_threads: int | None) -> tuple[Any, Any]:
     def sums(index: int, start: Any, threads: int) -> tuple[Any, Any]:
         centred = rows[start : start + _CHUNK_ROWS] - origin
-        return np.ones(len(centred), centred.dtype) @ centred, centred.T @ centred
+        return np.ones(len(centred)) @ centred, centred.T @ centred
 
     starts = LazySets(range(0, len(rows), _CHUNK_ROWS), itself)
     first, second = np.zeros(len(origin)), np.zeros((len(origin), len(origin)))
     for chunk_first, chunk_second in map_sets(sums, starts, n_threads=n_threads):
         first += chunk_first
         second += chunk_second
-    shift = first / len(rows)
-    return origin + shift, (second - np.outer(first, shift)) / (len(rows) - 1)
+    return first, second
 
 
 def _precision(rows: NDArray[Any]) -> float:
