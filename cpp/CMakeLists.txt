@@ -22,6 +22,7 @@ add_library(fishercore STATIC
   pooling/normalise.cpp
   pooling/segment.cpp
   pooling/sums.cpp
+  pursuit/active_set.cpp
   pursuit/encoders.cpp
   pursuit/lasso.cpp
   pursuit/learning.cpp

@@ -3,15 +3,13 @@
 // Battle, Raina and Ng, "Efficient Sparse Coding Algorithms".
 #include "pursuit/lasso.hpp"
 
-#include <Eigen/Cholesky>
-
 #include "runtime/parallel.hpp"
 
 namespace fishercore {
 
 const float* Lasso::solve(const PackedDictionary& dictionary, const float* slopes,
                           float least_gain) {
-  constexpr int kFirstSteps = 512, kLaterSteps = 4, kMaxRounds = 1000;
+  constexpr int kFirstSteps = 32, kLaterSteps = 16, kMaxRounds = 1000;
   state_ = rows_in(storage_, 3, dictionary.columns);
   float *below = row(state_, 0), *above = row(state_, 1), *code = row(state_, 2);
   for (Index j = 0; j < state_.width; ++j) {
@@ -20,6 +18,7 @@ const float* Lasso::solve(const PackedDictionary& dictionary, const float* slope
     code[j] = 0;
   }
   const ConstRows gram = dictionary.gram.rows();
+  active_.clear();
   for (int round = 0; round < kMaxRounds; ++round) {
     const int steps = round == 0 ? kFirstSteps : kLaterSteps;
     if (kernels::active().descend(gram, steps, least_gain, below, above, code)) break;
@@ -33,22 +32,15 @@ const float* Lasso::solve(const PackedDictionary& dictionary, const float* slope
 bool Lasso::step_drops_an_atom(ConstRows gram) {
   stop_if_interrupted();
   float* code = row(state_, 2);
+  active_.follow(gram, code);
+  const auto count = static_cast<std::int32_t>(active_.atoms().size());
   moves_.clear();
-  for (std::int32_t j = 0; j < state_.width; ++j) {
-    if (code[j] != 0) moves_.push_back({0, j, 0});
+  Eigen::VectorXd direction(count);
+  for (const std::int32_t j : active_.atoms()) {
+    direction[static_cast<Index>(moves_.size())] = row(state_, code[j] > 0 ? 0 : 1)[j];
+    moves_.push_back({0, j, 0});
   }
-  const auto count = static_cast<std::int32_t>(moves_.size());
-  Eigen::MatrixXd curvature(count, count);
-  Eigen::VectorXd slopes(count);
-  for (Index a = 0; a < count; ++a) {
-    const Index j = moves_[a].index;
-    slopes[a] = row(state_, code[j] > 0 ? 0 : 1)[j];
-    for (Index b = 0; b < count; ++b) curvature(b, a) = row(gram, j)[moves_[b].index];
-  }
-  curvature.diagonal().array() += 2e-6;  // Above the rounding of a singular Gram matrix.
-  const Eigen::LLT<Eigen::MatrixXd> factors(curvature);
-  if (factors.info() != Eigen::Success) return false;
-  const Eigen::VectorXd direction = factors.solve(slopes);
+  active_.solve(direction);
 
   double length = 1;
   Index dropped = -1;

@@ -1,6 +1,7 @@
 // The lasso on a Gram matrix, for one descriptor at a time.
 #pragma once
 
+#include "pursuit/active_set.hpp"
 #include "pursuit/packed_dictionary.hpp"
 
 namespace fishercore {
@@ -18,6 +19,7 @@ class Lasso {
   /// converge on their thresholds, so only the differences keep their precision.
   Rows state_{};
   Buffer<float> storage_;
+  ActiveSet active_;
   std::vector<Code> moves_;
 };
 
