@@ -13,11 +13,11 @@ PIECE = 1 << 20  # numbers in the widest table of a piece; a quarter or four tim
 PRODUCT_PIECE = 1 << 22  # enough for one set of any of the papers' shapes to be one product
 
 
-def _floats(x):
+def floats(x):
     return np.ascontiguousarray(x, np.float32)
 
 
-def _softmax(scores, least):
+def softmax(scores, least):
     scores -= scores.max(1, keepdims=True)
     np.exp(np.maximum(scores, -60, out=scores), out=scores)  # no slow subnormals
     scores /= scores.sum(1, keepdims=True)
@@ -25,7 +25,7 @@ def _softmax(scores, least):
     return scores
 
 
-def _top(scores, k):
+def top(scores, k):
     # For a small k, repeated arg-max beats argpartition.
     rows = np.arange(len(scores))
     values, indices = np.empty((len(rows), k), np.float32), np.empty((len(rows), k), np.intp)
@@ -46,7 +46,7 @@ def _sparse_pool(values, indices, terms, count):
     return codes.T @ terms
 
 
-def _unit(blocks):
+def unit(blocks):
     return blocks / (np.sqrt(np.einsum("...i,...i->...", blocks, blocks))[..., None] + 1e-30)
 
 
@@ -65,18 +65,18 @@ def _encoder(columns, size, code, pool, finish, *, root=True, intra=False):
         blocks = finish(*sums)
         if root:
             blocks = np.copysign(np.sqrt(abs(blocks)), blocks)
-        return _unit((_unit(blocks) if intra else blocks).reshape(len(blocks), -1))
+        return unit((unit(blocks) if intra else blocks).reshape(len(blocks), -1))
 
     def encode_group(group):
-        tables = code(_floats(np.concatenate(group)))
+        tables = code(floats(np.concatenate(group)))
         bounds = pairwise(accumulate(map(len, group), initial=0))
         sums = [pool(*(table[start:stop] for table in tables)) for start, stop in bounds]
         return normalised([np.stack(parts) for parts in zip(*sums, strict=True)])
 
     def encode_one(x, limit):
-        sums = pool(*code(_floats(x[:limit])))
+        sums = pool(*code(floats(x[:limit])))
         for start in range(limit, len(x), limit):
-            more = pool(*code(_floats(x[start : start + limit])))
+            more = pool(*code(floats(x[start : start + limit])))
             sums = [a + b for a, b in zip(sums, more, strict=True)]
         return normalised([part[None] for part in sums])
 
@@ -93,30 +93,37 @@ def _encoder(columns, size, code, pool, finish, *, root=True, intra=False):
     return encode
 
 
-def fv(gmm, top_k=None):
-    count, d = gmm.means.shape
+def mixture_scores(gmm):
+    """Returns the origin, and the map from rows to their scores and terms [y, y^2, 1]."""
+    d = gmm.means.shape[1]
     # Centring keeps the expanded square from cancelling on data far from the origin.
     origin = gmm.weights @ gmm.means
     mean, precision = gmm.means - origin, 1 / gmm.variances
     bias = np.log(gmm.weights) + 0.5 * (np.log(precision) - mean**2 * precision).sum(1)
     matrix = np.vstack([(mean * precision).T, -0.5 * precision.T, bias])
-    scales = (
-        np.sqrt(precision / gmm.weights[:, None]),
-        precision / np.sqrt(2 * gmm.weights[:, None]),
-    )
-    origin, mean, variance, matrix, u_scale, v_scale = map(
-        _floats, (origin, mean, gmm.variances, matrix, *scales)
-    )
+    origin, matrix = floats(origin), floats(matrix)
 
-    def code(x):
+    def score(x):
         terms = np.empty((len(x), 2 * d + 1), dtype=np.float32)
         centred = np.subtract(x, origin, out=terms[:, :d])
         np.multiply(centred, centred, out=terms[:, d:-1])
         terms[:, -1] = 1
+        return terms @ matrix, terms
+
+    return origin, score
+
+
+def fv(gmm, top_k=None):
+    (count, d), (origin, score) = gmm.means.shape, mixture_scores(gmm)
+    mean, variance, weights = gmm.means - origin, gmm.variances, gmm.weights[:, None]
+    u_scale, v_scale = (variance * weights) ** -0.5, 1 / (variance * np.sqrt(2 * weights))
+
+    def code(x):
+        scores, terms = score(x)
         if top_k is None:
-            return _softmax(terms @ matrix, 1e-6), terms
-        scores, indices = _top(terms @ matrix, top_k)
-        return _softmax(scores, 1e-6), indices, terms
+            return softmax(scores, 1e-6), terms
+        scores, indices = top(scores, top_k)
+        return softmax(scores, 1e-6), indices, terms
 
     def pool(*tables):
         return [tables[0].T @ tables[1] if top_k is None else _sparse_pool(*tables, count)]
@@ -135,7 +142,7 @@ def sfv(gmm):
 
 
 def _affine(rows, bias):
-    matrix, bias = _floats(rows.T), _floats(bias)
+    matrix, bias = floats(rows.T), floats(bias)
 
     def apply(x):
         scores = x @ matrix
@@ -145,19 +152,24 @@ def _affine(rows, bias):
     return apply
 
 
-def _nearest(codebook):
+def _closeness(codebook):
+    """Minus half the squared distance, up to a constant of each row."""
     origin = codebook.centers.mean(0, dtype=float)  # small scores round less, at no cost
     offsets = codebook.centers - origin
-    score = _affine(offsets, -(offsets * (origin + 0.5 * offsets)).sum(1))
+    return _affine(offsets, -(offsets * (origin + 0.5 * offsets)).sum(1))
+
+
+def nearest_center(codebook):
+    score = _closeness(codebook)
     return lambda x: (score(x).argmax(1), x)
 
 
-def vlad(codebook, assigner=_nearest):
-    centers, count = _floats(codebook.centers), len(codebook.centers)
+def vlad(codebook, assigner=nearest_center):
+    centers, count = floats(codebook.centers), len(codebook.centers)
 
     def pool(nearest, x):
         sums = _sparse_pool(np.ones((len(x), 1), np.float32), nearest[:, None], x, count)
-        return sums, _floats(np.bincount(nearest, minlength=count))
+        return sums, floats(np.bincount(nearest, minlength=count))
 
     def finish(sums, mass):
         return sums - mass[..., None] * centers
@@ -168,12 +180,25 @@ def vlad(codebook, assigner=_nearest):
     )
 
 
-def bow(codebook, assigner=_nearest):
+def bow(codebook, assigner=nearest_center):
     def pool(nearest, _):
-        return [_floats(np.bincount(nearest, minlength=len(codebook.centers)))]
+        return [floats(np.bincount(nearest, minlength=len(codebook.centers)))]
 
     code = assigner(codebook)
     return _encoder(max(codebook.centers.shape), len(codebook.centers), code, pool, _as_they_are)
+
+
+def soft_bow(codebook, top_k, beta):
+    score, count = _closeness(codebook), len(codebook.centers)
+
+    def code(x):
+        scores, indices = top(score(x), top_k)
+        return softmax(2 * beta * scores, 0), indices
+
+    def pool(votes, indices):
+        return [floats(np.bincount(indices.ravel(), votes.ravel(), count))]
+
+    return _encoder(max(codebook.centers.shape), count, code, pool, _as_they_are)
 
 
 def supc(coder):
@@ -188,11 +213,11 @@ def supc(coder):
     )
 
 
-def _pursuit(atoms, steps, lam=0.0):
+def pursuit(atoms, steps, lam=0.0):
     """Maps slopes to codes, in units of each atom's curvature so that a step needs no division."""
     gram = atoms @ atoms.T + lam * np.eye(len(atoms))
     scale = gram.diagonal() ** -0.5
-    gram, scale = _floats(gram * scale * scale[:, None]), _floats(scale)
+    gram, scale = floats(gram * scale * scale[:, None]), floats(scale)
 
     def solve(slopes):
         slopes = slopes * scale
@@ -213,7 +238,7 @@ def _pursuit(atoms, steps, lam=0.0):
 
 
 def _residual_encoder(atoms, code):
-    (m, d), atoms = atoms.shape, _floats(atoms)
+    (m, d), atoms = atoms.shape, floats(atoms)
 
     def pool(u, x):
         if m * (len(x) + d) < len(x) * d:  # whichever order of products is cheaper
@@ -224,16 +249,16 @@ def _residual_encoder(atoms, code):
 
 
 def scfvc(dictionary):
-    matrix, solve = _floats(dictionary.atoms.T), _pursuit(dictionary.atoms, dictionary.k)
+    matrix, solve = floats(dictionary.atoms.T), pursuit(dictionary.atoms, dictionary.k)
     return _residual_encoder(dictionary.atoms, lambda x: (solve(x @ matrix), x))
 
 
 def hscfvc(hybrid):
     first, second, lam = hybrid.discriminative, hybrid.residual, hybrid.lam
-    matrix = _floats(np.vstack([lam * hybrid.coder.weights, first, second]).T)
-    bias, cross, m = _floats(lam * hybrid.coder.bias), _floats(first @ second.T), len(first)
-    solve_first = _pursuit(first, hybrid.k1, lam)
-    solve_second = _pursuit(second, hybrid.k2)
+    matrix = floats(np.vstack([lam * hybrid.coder.weights, first, second]).T)
+    bias, cross, m = floats(lam * hybrid.coder.bias), floats(first @ second.T), len(first)
+    solve_first = pursuit(first, hybrid.k1, lam)
+    solve_second = pursuit(second, hybrid.k2)
 
     def code(x):
         scores = x @ matrix

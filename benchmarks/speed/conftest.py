@@ -17,6 +17,7 @@ def pytest_addoption(parser):
     add("--data", type=Path, help="folder with descriptors/ and caltech101/ (default: generated)")
     add("--grid", action="store_true", help="run the grid in place of the headline comparisons")
     add("--jobs", action="store_true", help="run whole jobs instead; they download three networks")
+    add("--commands", action="store_true", help="run whole commands instead; needs --data")
     add("--seed", type=int, default=0, help="seed of the grid's randomly drawn shapes")
     add("--report", type=Path, help="write the table to this Markdown file, and a .png beside it")
 
@@ -31,7 +32,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    suites = {"test_grid.py": "grid", "test_jobs.py": "jobs"}
+    suites = {"test_grid.py": "grid", "test_jobs.py": "jobs", "test_commands.py": "commands"}
     chosen = {name for name in suites.values() if config.getoption(name)} or {None}
     items[:] = [item for item in items if suites.get(item.path.name) in chosen]
 
@@ -48,8 +49,8 @@ def workloads(pytestconfig):
 def compare(benchmark):
     """Time a case for the closing table. A wrong output fails the test; a missed target doesn't."""
 
-    def compare(name, case, targets, threads=2, kind=""):
-        result = harness.run(benchmark, name, case, targets, threads)
+    def compare(name, case, targets, threads=2, kind="", once=False):
+        result = harness.run(benchmark, name, case, targets, threads, once)
         result.kind = kind
         _results.append(result)
 

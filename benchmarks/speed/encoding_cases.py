@@ -151,12 +151,13 @@ class Encoding:
     dtype: str = "float32"
     threads: int = 2
     through: str = "function"
+    learned: bool = False  # for a dictionary, in place of training rows and the paper's steps
 
     def __str__(self):
         batch = f"{self.sets}{'ragged' * self.ragged}x" if self.sets > 1 else ""
         shape = f"{batch}{self.rows}x{self.width}-K{self.size}"
-        extras = [self.dtype, f"{self.threads}core", self.through]
-        usual = ("float32", "2core", "function")
+        extras = [self.dtype, f"{self.threads}core", self.through, "learned" * self.learned]
+        usual = ("float32", "2core", "function", "")
         return "-".join([self.encoder, shape, *(e for e in extras if e not in usual)])
 
     def inputs(self, workloads):
@@ -165,6 +166,8 @@ class Encoding:
             lengths = np.random.default_rng(0).integers(1, 2 * self.rows, self.sets)
         rows = workloads.rows(int(lengths.sum()), self.width, self.dtype)
         sets = rows if self.sets == 1 else np.split(rows, lengths.cumsum()[:-1])
+        if self.learned:
+            return sets, workloads.learned(ENCODERS[self.encoder][0], self.width, self.size)
         scale = "uint8" if self.dtype == "uint8" else "float32"
         return sets, workloads.model(ENCODERS[self.encoder][0], self.width, self.size, scale)
 

@@ -9,6 +9,7 @@ from encoding_cases import residual_energy
 from environment import import_with_old_openblas
 from harness import Case, Quality
 from scipy.special import logsumexp
+from workloads import labelled
 
 import fishercore as fc
 
@@ -136,7 +137,7 @@ def _dictionary(workloads, x, size):
 
 def _hybrid(workloads, x, size):
     """No package learns one. With the coder given, SPAMS learning as many atoms is the nearest."""
-    sets, labels = _labelled(x)
+    sets, labels = labelled(x)
     coder = fc.fit_supervised_coder(sets, labels, size // 2, n_steps=50, progress=False)
 
     def ours():
@@ -149,18 +150,9 @@ def _hybrid(workloads, x, size):
     return case
 
 
-def _labelled(x, length=100, classes=5):
-    """Sets of which a quarter of the rows are shifted by a little, according to the class."""
-    sets = x.reshape(-1, length, x.shape[1]).copy()
-    labels = np.arange(len(sets)) % classes
-    shifts = np.random.default_rng(0).normal(size=(classes, 1, x.shape[1]))
-    sets[:, ::4] += 0.3 * x.std() * shifts[labels]
-    return sets, labels
-
-
 def _coder(workloads, x, size, steps=150):
-    sets, labels = _labelled(x)
-    held_out, held_out_labels = _labelled(workloads.rows(*x.shape))
+    sets, labels = labelled(x)
+    held_out, held_out_labels = labelled(workloads.rows(*x.shape))
 
     def pytorch():
         from torch_coder import fit

@@ -5,12 +5,14 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from statistics import median
 
 import environment
 
 OURS, PRODUCT, BEST = "fishercore", "bare product", "best rival"
 OVERHEAD = "overhead"  # the kind of result that compares fishercore with itself
+VARIANT = "variants"  # the kind that the grid's overall mean leaves out
 ROUNDS = 3
 BURST = 0.04  # seconds of back-to-back calls that a contender gets in a round
 
@@ -146,8 +148,11 @@ def _alternate(benchmark, ours, others, result):
     seconds[OURS] = min(median(times[i : i + length]) for i in range(0, len(times), length))
 
 
-def run(benchmark, name, case, targets, threads):
-    """Check every contender's output, then time them all. A time is the best round's median."""
+def run(benchmark, name, case, targets, threads, once=False):
+    """Check every contender's output, then time them all. A time is the best round's median.
+
+    Work that takes minutes is run only `once`.
+    """
     result = Result(name, targets, quality=case.quality)
     calls = {OURS: case.ours}
     for rival, set_up in case.rivals.items():
@@ -159,7 +164,8 @@ def run(benchmark, name, case, targets, threads):
         outputs = {}
         for contender, call in calls.items():
             _pause()
-            result.seconds[contender], outputs[contender] = _timed(call)
+            recorded = partial(benchmark.pedantic, call) if once and contender == OURS else call
+            result.seconds[contender], outputs[contender] = _timed(recorded)
         _check(case, outputs, result)
         del outputs
         # A slow rival that no target names, and that cannot be the best, is not timed again.
@@ -169,6 +175,7 @@ def run(benchmark, name, case, targets, threads):
         if case.product:
             others[PRODUCT] = case.product
             result.seconds[PRODUCT], _ = _timed(case.product)
-        _alternate(benchmark, case.ours, others, result)
+        if not once:
+            _alternate(benchmark, case.ours, others, result)
     benchmark.extra_info.update(seconds=result.seconds, missing=result.missing)
     return result

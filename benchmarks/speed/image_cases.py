@@ -1,12 +1,10 @@
 """Work that starts from images."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 from encoding_cases import same_vectors
 from harness import Case
-from PIL import Image
 from sklearn.pipeline import make_pipeline
 
 import fishercore as fc
@@ -44,27 +42,8 @@ def jpeg_to_sfv(pipeline, paths):
 
     def vlfeat():
         import vlfeat
-        from threadpoolctl import ThreadpoolController
 
-        pools = ThreadpoolController()
-        mean, matrix = pca.mean_.astype(np.float32), pca.components_.T.astype(np.float32)
-
-        def encode(path):
-            with Image.open(path) as image:
-                gray = image.convert("F")
-            sizes = [[round(n * 2 ** (-s / 2)) for n in gray.size] for s in range(5)]
-            scaled = [gray.resize(s, Image.Resampling.BILINEAR) for s in sizes if min(s) > 24]
-            x = np.vstack([vlfeat.dsift(np.asarray(level)) for level in scaled])
-            x = x @ matrix - mean @ matrix
-            return vlfeat.fisher(x, gmm.weights, gmm.means, gmm.variances, fast=True)
-
-        def encode_all():
-            # One image to a core beats VLFeat's own threads, which its SIFT does not use.
-            vlfeat.set_threads(1)
-            with pools.limit(limits=1), ThreadPoolExecutor(2) as pool:
-                return np.stack(list(pool.map(encode, paths)))
-
-        return encode_all
+        return partial(vlfeat.files_to_fisher, paths, pca.mean_, pca.components_, gmm)
 
     def check(_, theirs):
         # VLFeat's fast mode is top_k=1, where the small differences in SIFT move some descriptors.

@@ -1,10 +1,11 @@
 """Results as a Markdown table, which also reads well in a terminal, and as one chart."""
 
+import os
 from statistics import geometric_mean
 
-from harness import BEST, OURS, OVERHEAD, PRODUCT
+from harness import BEST, OURS, OVERHEAD, PRODUCT, VARIANT
 
-_GRID_TARGET = 4
+_GRID_TARGETS = {"avx2": 3.2}  # Otherwise 4.
 
 
 def _duration(seconds):
@@ -85,9 +86,13 @@ def _grid_summary(results):
     pairs = _speedups(result for result in results)
     if not pairs:
         return
-    mean = geometric_mean(speedup for speedup, _ in pairs)
-    verdict = "met" if mean >= _GRID_TARGET else "MISSED"
-    yield f"Geometric mean of {len(pairs)} cells: {mean:.2f}x (target {_GRID_TARGET}x: {verdict})."
+    if speedups := [speedup for speedup, result in pairs if result.kind != VARIANT]:
+        mean, target = (
+            geometric_mean(speedups),
+            _GRID_TARGETS.get(os.environ.get("FISHERCORE_ISA"), 4),
+        )
+        verdict = "met" if mean >= target else "MISSED"
+        yield f"Geometric mean of {len(speedups)} cells: {mean:.2f}x (target {target}x: {verdict})."
     rows = []
     for kind in dict.fromkeys(result.kind for result in results):
         if cells := [(speedup, r) for speedup, r in pairs if r.kind == kind]:

@@ -5,9 +5,10 @@ from dataclasses import replace
 import image_cases
 import numpy as np
 import pytest
+import variant_cases
 from encoding_cases import ENCODERS, Encoding, mean_pooling
 from fitting_cases import Fitting
-from harness import BEST, Target
+from harness import BEST, VARIANT, Target
 
 # A rival that is itself near the bare product cannot be beaten twice over by scoring everything.
 ENCODING = [Target(BEST, 2, or_product=1.25)]
@@ -93,3 +94,25 @@ def test_sift(compare, workloads, size, threads):
 @pytest.mark.parametrize("work", FITS, ids=str)
 def test_fit(compare, workloads, work):
     compare(str(work), work.case(workloads), [Target(BEST, 1)], work.threads, kind="fitting")
+
+
+VARIANTS = {
+    "gmp-vlad-10472x64-K64": (variant_cases.generalized_max, "vlad", 10472, 64, 64),
+    "gmp-sfv-10472x64-K256": (variant_cases.generalized_max, "sfv", 10472, 64, 256),
+    "gmp-scfvc-980x512-K200": (variant_cases.generalized_max, "scfvc", 980, 512, 200),
+    "gmp-scfvc-256x384-K200": (variant_cases.generalized_max, "scfvc", 256, 384, 200),
+    "lasso-500x256-K600-l1=0.01": (variant_cases.lasso, 500, 256, 600, 0.01),
+    "lasso-1000x256-K600-l1=0.1": (variant_cases.lasso, 1000, 256, 600, 0.1),
+    "lasso-980x512-K200-l1=0.1": (variant_cases.lasso, 980, 512, 200, 0.1),
+    "lasso-1000x64-K256-l1=0.03": (variant_cases.lasso, 1000, 64, 256, 0.03),
+    "softbow-10472x64-K1024": (variant_cases.soft_bow, 10472, 64, 1024),
+    "softbow-256x384-K64": (variant_cases.soft_bow, 256, 384, 64),
+    "llc-256x384-K256": (variant_cases.llc, 256, 384, 256),
+    "cov-64x256x384-K128": (variant_cases.second_order, 64, 256, 384),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_variant(compare, workloads, name):
+    make, *shape = VARIANTS[name]
+    compare(name, make(workloads, *shape), [Target(BEST, 2)], kind=VARIANT)

@@ -6,8 +6,8 @@ from functools import partial
 
 import image_cases
 import numpy as np
-import pooling_cases
 import pytest
+import variant_cases
 from encoding_cases import Encoding
 from fitting_cases import Fitting
 from harness import BEST, OVERHEAD, PRODUCT, Case, Target
@@ -31,9 +31,11 @@ ONE_SET = {
 BATCHES = {
     Encoding("sfv", 10472, 64, 256, sets=16): 1.15,
     Encoding("scfvc", 980, 512, 200, sets=32): 1.35,
-    Encoding("scfvc", 269, 2000, 200, sets=32): 1.35,
     Encoding("hscfvc", 980, 512, 200, sets=32): 1.35,
-    Encoding("hscfvc", 269, 2000, 200, sets=32): 1.35,
+    Encoding("scfvc", 256, 384, 200, sets=64, learned=True): 1.2,
+    Encoding("hscfvc", 256, 384, 200, sets=64, learned=True): 1.2,
+    Encoding("scfvc", 269, 2000, 200, sets=32, learned=True): 1.35,
+    Encoding("hscfvc", 269, 2000, 200, sets=32, learned=True): 1.35,
 }
 FITS = {
     Fitting("gmm", 100_000, 64, 256): [Target("scikit-learn", 15), Target("VLFeat", 10)],
@@ -67,7 +69,7 @@ def test_batch(compare, workloads, work):
     )
 
 
-@pytest.mark.parametrize("work", [work for work in BATCHES if work.width < 2000], ids=str)
+@pytest.mark.parametrize("work", [work for work in BATCHES if not work.learned], ids=str)
 def test_estimator(compare, workloads, work):
     sets, model = work.inputs(workloads)
     rivals = {"its function": lambda: work.function(sets, model)}
@@ -89,17 +91,17 @@ def test_fit(compare, workloads, work):
 def test_second_order(compare, workloads):
     compare(
         "cov-32x196x512-K128",
-        pooling_cases.second_order(workloads, 32, 196, 512),
+        variant_cases.second_order(workloads, 32, 196, 512),
         [Target(BEST, 2)],
     )
 
 
 def test_llc(compare, workloads):
-    compare("llc-10472x64-K1024", pooling_cases.llc(workloads, 10472, 64, 1024), [Target(BEST, 2)])
+    compare("llc-10472x64-K1024", variant_cases.llc(workloads, 10472, 64, 1024), [Target(BEST, 2)])
 
 
 def test_pyramid(compare, workloads, pipeline):
-    case = pooling_cases.pyramid(pipeline, workloads.photographs(32))
+    case = variant_cases.pyramid(pipeline, workloads.photographs(32))
     compare("sfv-pyramid-32files", case, [Target("no cells", within=1.5)], kind=OVERHEAD)
 
 

@@ -5,7 +5,6 @@ import sys
 import time
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,28 +49,6 @@ def test_encode_command_with_a_network(compare, workloads):
     compare(
         "dinov2-400files-encode-command", case, [Target("the network alone", 0.9)], kind=OVERHEAD
     )
-
-
-@pytest.mark.parametrize("folder", ["caltech101/train", "fmd"])
-def test_fit_command(workloads, folder, capsys):
-    """From the start of the process, and once each, since a run takes up to minutes."""
-    if not workloads.data:
-        pytest.skip("needs --data")
-    images, saved = workloads.data / folder, workloads.scratch / "fitted.npz"
-    fit = ["-m", "fishercore", "fit", images, "-o", saved, "--overwrite"]
-    commands = {"fit": fit, "fit --encoder sfv": [*fit, "--encoder", "sfv"]}
-    if folder == "fmd":
-        script = Path(__file__).with_name("plain_fit.py")
-        commands = {
-            "fit": [*fit, "--features", NETWORKS["dinov2"]],
-            "plain script": [script, images],
-        }
-    for name, arguments in commands.items():
-        start = time.perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True)
-        with capsys.disabled():
-            print(f"\n{folder}, {name}: {time.perf_counter() - start:.1f} s")
-    assert len(fc.load(saved).classes_) == sum(entry.is_dir() for entry in images.iterdir())
 
 
 def same_accuracy(held_out, labels, ours, theirs):

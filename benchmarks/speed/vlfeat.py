@@ -4,15 +4,19 @@ Importing this module raises ModuleNotFoundError when the library is not install
 """
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_double, c_int, c_uint64, c_void_p
 
 import numpy as np
+from PIL import Image
+from threadpoolctl import ThreadpoolController
 
 try:
     _lib = ctypes.CDLL("libvl.so.1")
 except OSError as error:
     raise ModuleNotFoundError("VLFeat (libvl.so.1) is not installed", name="vlfeat") from error
 
+_pools = ThreadpoolController()
 _FLOAT, _L2, _CUSTOM_START = c_int(1), c_int(1), c_int(2)
 
 
@@ -107,3 +111,21 @@ def dsift(gray, step=4, bin_size=8):
     descriptors = _copy(state.descriptors, (state.count, state.width))
     _call("dsift_delete", handle)
     return descriptors
+
+
+def files_to_fisher(paths, mean, axes, gmm):
+    """Five-scale SIFT, a PCA and the fast Fisher vector."""
+    mean, matrix = _floats(mean, axes.T)
+
+    def encode(path):
+        with Image.open(path) as image:
+            gray = image.convert("F")
+        sizes = [[round(n * 2 ** (-s / 2)) for n in gray.size] for s in range(5)]
+        scaled = [gray.resize(s, Image.Resampling.BILINEAR) for s in sizes if min(s) > 24]
+        x = np.vstack([dsift(np.asarray(level)) for level in scaled])
+        return fisher(x @ matrix - mean @ matrix, gmm.weights, gmm.means, gmm.variances, fast=True)
+
+    # One image to a core beats VLFeat's own threads, which its SIFT does not use.
+    set_threads(1)
+    with _pools.limit(limits=1), ThreadPoolExecutor(2) as pool:
+        return np.stack(list(pool.map(encode, paths)))

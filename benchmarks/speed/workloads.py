@@ -32,14 +32,35 @@ def _as_type(rows, dtype):
     return ((rows * 255).clip(0, 255) if dtype == "uint8" else rows).astype(dtype)
 
 
+def labelled(x, length=100, classes=5):
+    """Sets of which a quarter of the rows are shifted by a little, according to the class."""
+    sets = x.reshape(-1, length, x.shape[1]).copy()
+    labels = np.arange(len(sets)) % classes
+    shifts = np.random.default_rng(0).normal(size=(classes, 1, x.shape[1]))
+    sets[:, ::4] += 0.3 * x.std() * shifts[labels]
+    return sets, labels
+
+
 class Workloads:
-    """With a data folder, width 64 is dense SIFT after PCA and width 512 is VGG-16."""
+    """With a data folder, width 64 is dense SIFT after PCA, 384 is DINOv2 and 512 is VGG-16."""
 
     def __init__(self, data, scratch):
         self.data, self.scratch = data, scratch
         self._real, self.model = cache(self._real), cache(self.model)
 
+    def _tokens(self, training):
+        from network_cases import NETWORKS
+
+        paths = self.photographs(264)
+        paths = [path for number, path in enumerate(paths) if (number % 4 > 0) == training]
+        features = fc.DeepFeatures(NETWORKS["dinov2"], sizes=224, precision="float32")
+        return np.vstack(list(features.transform(paths)))
+
     def _real(self, width, training):
+        rows = self._tokens(training) if width == 384 else self._stored(width, training)
+        return np.random.default_rng(0).permutation(rows) if training else rows
+
+    def _stored(self, width, training):
         file, key = {
             (64, True): ("caltech-sift64", "train"),
             (64, False): ("caltech-sift64", "sets"),
@@ -47,12 +68,11 @@ class Workloads:
             (512, False): ("birds-vgg16-two-scales", "sets"),
         }[width, training]
         with np.load(self.data / "descriptors" / f"{file}.npz") as arrays:
-            rows = arrays[key].reshape(-1, width)
-        return np.random.default_rng(0).permutation(rows) if training else rows
+            return arrays[key].reshape(-1, width)
 
     def rows(self, count, width, dtype="float32", *, training=False):
         """Real rows are repeated when there are too few. Training rows are other rows."""
-        if self.data and width in (64, 512) and dtype != "uint8":
+        if self.data and width in (64, 384, 512) and dtype != "uint8":
             return np.resize(self._real(width, training), (count, width)).astype(dtype)
         return _as_type(_generated(count, width, training), dtype)
 
@@ -84,6 +104,14 @@ class Workloads:
             return coder
         k1, k2 = steps - steps // 3, steps // 3
         return fc.HybridDictionary(atoms[:codes], atoms[codes:], coder, k1=k1, k2=k2)
+
+    def learned(self, kind, width, size):
+        """A dictionary as the fits make it, with their default steps."""
+        rows = self.rows(20_000, width, training=True)
+        if kind is fc.Dictionary:
+            return fc.fit_dictionary(rows, size, progress=False)
+        options = {"coder_options": {"n_steps": 150}, "progress": False}
+        return fc.fit_hybrid_dictionary(*labelled(rows), size // 2, size // 2, **options)
 
     def photographs(self, count):
         """Paths of JPEG files of about 300 x 200."""

@@ -98,17 +98,16 @@ class Seeds:
         unit = rms_length(centred) or 1
         centred /= unit
         # With two more columns, a product of two rows is their squared distance.
-        lengths, ones = floats(squared_lengths(centred))[:, None], np.ones((len(rows), 1), np.float32)
+        lengths, ones = (
+            floats(squared_lengths(centred))[:, None],
+            np.ones((len(rows), 1), np.float32),
+        )
         points = np.hstack([centred, lengths, ones])
         distance = projection(np.hstack([-2 * centred, ones, lengths]))
         nearest = np.full(len(points), _FAR, np.float32)
         if taken is not None:
-            _, owners, _ = _core.nearest_centers(
-                Codebook(taken)._packed, rows, self.data.threads
-            )
-            nearest = floats(
-                np.minimum(nearest, squared_lengths(rows - taken[owners]) / unit**2)
-            )
+            _, owners, _ = _core.nearest_centers(Codebook(taken)._packed, rows, self.data.threads)
+            nearest = floats(np.minimum(nearest, squared_lengths(rows - taken[owners]) / unit**2))
         trials = 2 + int(math.log(self.count))
         together = min(max(self.count // 128, 1), 8)  # Centres that share one pass over the rows.
         chosen: list[int] = []

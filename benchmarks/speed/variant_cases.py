@@ -1,9 +1,12 @@
-"""Second order, LLC and the pyramid, with careful NumPy versions."""
+"""Second order, LLC, the pyramid, and the encoders' slower options, each with its rival."""
 
 from functools import partial
 
+import careful
+import careful_gmp
 import numpy as np
-from encoding_cases import same_vectors
+from encoding_cases import Encoding, same_vectors
+from environment import import_with_old_openblas
 from harness import Case
 
 import fishercore as fc
@@ -69,3 +72,37 @@ def pyramid(pipeline, paths):
     return Case(
         partial(cells.transform, sets), {"no cells": lambda: partial(plain.transform, sets)}, check
     )
+
+
+def generalized_max(workloads, encoder, rows, width, size):
+    work = Encoding(encoder, rows, width, size)
+    x, model = work.inputs(workloads)
+    rivals = {"NumPy": lambda: partial(getattr(careful_gmp, encoder)(model), x)}
+    return Case(work.function(x, model, pooling="gmp"), rivals, same_vectors)
+
+
+def soft_bow(workloads, rows, width, size):
+    x, model = workloads.rows(rows, width), workloads.model(fc.Codebook, width, size)
+    options = {"top_k": 5, "beta": 1 / float(x.var(0).sum())}
+    rivals = {"NumPy": lambda: partial(careful.soft_bow(model, **options), x)}
+    return Case(partial(fc.bow_encode, x, model, **options), rivals, same_vectors)
+
+
+def lasso(workloads, rows, width, size, penalty):
+    """`penalty` is a share of the descriptors' length. SPAMS is spared the pooling."""
+    x, atoms = workloads.rows(rows, width), workloads.model(fc.Dictionary, width, size).atoms
+    model = fc.Dictionary(atoms, l1=penalty * float(np.sqrt((x**2).sum(1).mean())))
+
+    def spams():
+        solve, columns = import_with_old_openblas("spams").lasso, atoms.T.copy("F")
+        options = {"lambda1": model.l1 / 2, "mode": 2, "numThreads": fc.info()["threads"]}
+        return lambda: solve(x.T, D=columns, **options).T
+
+    def objective(codes):
+        return ((x - codes @ atoms) ** 2).sum(dtype=float) + model.l1 * abs(codes).sum(dtype=float)
+
+    def check(_, theirs):
+        ratio = objective(fc.matching_pursuit(x, model)) / objective(theirs)
+        assert 0.99 < ratio < 1 + 1e-5
+
+    return Case(partial(fc.scfvc_encode, x, model), {"SPAMS": spams}, check)
