@@ -12,19 +12,34 @@ const Doubles* entry(const PerSet& arrays, std::size_t i) {
   return arrays ? if_given(arrays->at(i)) : nullptr;
 }
 
+Descriptors view_of(const py::array& array, Index number, const Doubles* weights,
+                    const Doubles* places) {
+  Descriptors set = set_view(array, number, nullptr, weights);
+  if (places && places->size() != 2 * set.count)
+    refuse_set(number, "needs an x and a y for each row");
+  set.places = places ? places->data() : nullptr;
+  return set;
+}
+
 void encode(const Encoder& encoder, const std::vector<py::array>& arrays, const PerSet& weights,
             const PerSet& places, Floats out, Index number, int threads) {
   std::vector<Descriptors> sets;
   sets.reserve(arrays.size());
   for (std::size_t i = 0; i < arrays.size(); ++i, ++number) {
-    Descriptors& set = sets.emplace_back(set_view(arrays[i], number, nullptr, entry(weights, i)));
-    if (const Doubles* own = entry(places, i)) {
-      if (own->size() != 2 * set.count) refuse_set(number, "needs an x and a y for each row");
-      set.places = own->data();
-    }
+    sets.push_back(view_of(arrays[i], number, entry(weights, i), entry(places, i)));
   }
   float* vectors = output_view(out, static_cast<Index>(sets.size()) * encoder.size());
   without_gil(threads, [&](const Execution& on) { encoder.encode(sets, vectors, on); });
+}
+
+Floats vector(const Encoder& encoder, const py::array& array, Index number, int threads,
+              const std::optional<Doubles>& weights, const std::optional<Doubles>& places) {
+  const Descriptors set = view_of(array, number, if_given(weights), if_given(places));
+  Floats result(encoder.size());
+  without_gil(threads, [&, out = result.mutable_data()](const Execution& on) {
+    encoder.encode({set}, out, on);
+  });
+  return result;
 }
 
 Statistics statistics(const Encoder& encoder, const py::array& piece,
@@ -91,6 +106,8 @@ void bind_encoders(py::module_& module) {
       .def_property_readonly("size", &Encoder::size)
       .def("encode", encode, "sets"_a, "weights"_a, "places"_a, "out"_a.noconvert(), "number"_a,
            "threads"_a)
+      .def("vector", vector, "set"_a, "number"_a, "threads"_a, "weights"_a = py::none(),
+           "places"_a = py::none())
       .def("statistics", statistics, "piece"_a, "weights"_a, "number"_a, "threads"_a)
       .def("finish", finish, "total"_a)
       .def("in_cells", in_cells, "grids"_a);

@@ -48,11 +48,12 @@ void filter_strip(Matrix image, Index first, Index pitch, Index radius, Index la
     kernels.triangle_filter({strip, image.rows, floats, floats}, y * pitch, radius,
                             filtered + y * floats);
   }
-  for (Index lane = 0; lane < std::min(lanes, image.columns - first); ++lane) {
-    float* out = row(columns, first + lane);
-    for (Index i = 0; i < lattice_rows * kOrientations; ++i) out[i] = filtered[i * lanes + lane];
-    std::fill(out + lattice_rows * kOrientations, out + columns.width, 0.0f);
+  const Index present = std::min(lanes, image.columns - first);
+  for (Index lane = 0; lane < present; ++lane) {
+    std::fill_n(row(columns, first + lane) + columns.width - kernels::kPad, kernels::kPad, 0.0f);
   }
+  kernels.transpose_rows({filtered, lattice_rows * kOrientations, present, lanes},
+                         row(columns, first), columns.stride);
 }
 
 }  // namespace

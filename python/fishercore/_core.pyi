@@ -95,6 +95,14 @@ class Encoder:
         number: int,
         threads: int,
     ) -> None: ...
+    def vector(
+        self,
+        set: _Set,
+        number: int,
+        threads: int,
+        weights: _Doubles | None = None,
+        places: _Doubles | None = None,
+    ) -> _Floats: ...
     def statistics(
         self, piece: _Set, weights: _Doubles | None, number: int, threads: int
     ) -> Statistics: ...

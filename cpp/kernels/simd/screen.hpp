@@ -102,26 +102,35 @@ inline Vec kth_largest(const float* values, Index count, Index k) {
 /// Turns products of pairs into scores, in place, and gives for each row a score under which
 /// nothing is selected. The k-th largest among the maxima of groups of columns stands in for the
 /// k-th largest score: it is cheap, and never above it.
-void bound_scores(Rows scores, const Steps& given, const Selection& selection, float* scratch,
-                  float* cutoffs) {
+FISHERCORE_FLATTEN void bound_scores(Rows scores, const Steps& given, const Selection& selection,
+                                     float* scratch, float* cutoffs) {
   const Index k = selection.top_k;
   const Index groups = k == 0 ? kLanes : smaller(scores.width, (2 * k + kPad - 1) / kPad * kPad);
   const Steps steps = given;
   const float window = selection.window;
-  reduce_each(scores.count, kMax, cutoffs, [&](Index i) {
-    float* score = row(scores, i);
-    const Vec row_step(steps.rows[i]);
-    Vec best(-kInfinity);
+  in_groups<4, 1>(0, scores.count, [&](auto rows, Index i) {
+    constexpr int R = decltype(rows)::value;
     for (Index group = 0; group < groups; group += kLanes) {
-      Vec maxima(-kInfinity);
+      Vec maxima[R], row_steps[R];
+      for (int r = 0; r < R; ++r)
+        maxima[r] = Vec(-kInfinity), row_steps[r] = Vec(steps.rows[i + r]);
       for (Index j = group; j < scores.width; j += groups) {
-        const Vec bound = unscaled(score, j, row_step, steps);
-        store(score + j, bound);
-        maxima = xsimd::max(maxima, bound);
+        Vec bounds[R];
+        for (int r = 0; r < R; ++r)
+          bounds[r] = unscaled(row(scores, i + r), j, row_steps[r], steps);
+        FISHERCORE_UNROLL
+        for (int r = 0; r < R; ++r) {
+          store(row(scores, i + r) + j, bounds[r]);
+          maxima[r] = xsimd::max(maxima[r], bounds[r]);
+        }
       }
-      store(scratch + i * groups + group, maxima);
-      best = xsimd::max(best, maxima);
+      for (int r = 0; r < R; ++r) store(scratch + (i + r) * groups + group, maxima[r]);
     }
+  });
+  reduce_each(scores.count, kMax, cutoffs, [&](Index i) {
+    Vec best(-kInfinity);
+    for (Index group = 0; group < groups; group += kLanes)
+      best = xsimd::max(best, load(scratch + i * groups + group));
     return best - window;
   });
   if (k == 0) return;

@@ -38,7 +38,7 @@ def encode_sets(
     threads = thread_option(n_threads)
     single, sets = as_sets(sets)
     if single and out is None:
-        return _encode_one(encoder, None, 0, sets[0], threads, as_weights(weights, 0))[0]
+        return vector_of(encoder, 0, sets[0], threads, as_weights(weights, 0))
     if single:
         weights, progress, executor = [weights], False, None
     total = len(sets) if isinstance(sets, Sized) else None
@@ -57,7 +57,7 @@ def encode_sets(
                 writer.add(block)
                 bar.update(len(arrays))
     else:
-        work = partial(_encode_one, encoder, out if executor is None else None)
+        work = partial(_row_of, encoder, out if executor is None else None)
         blocks = map_sets(work, sets, executor=executor, n_threads=n_threads, extras=set_weights)
         for block in with_progress(blocks, progress, total, "Encoding"):
             writer.add(block)
@@ -66,27 +66,23 @@ def encode_sets(
     return result if out is None else out
 
 
-def vector_of(encoder: Encoder, number: int, raw: Any, threads: int) -> NDArray[np.float32]:
+def vector_of(
+    encoder: Encoder, number: int, raw: Any, threads: int, weights: Any = None
+) -> NDArray[np.float32]:
     """Encode one set, as a function for `map_sets`."""
-    return _encode_one(encoder, None, number, raw, threads, None)[0]
+    core = encoder.core
+    array = as_set(raw, number, core.width)
+    if type(array) is DescriptorSet:
+        return core.vector(array, number, threads, *_carried(encoder, array, weights, number))
+    return core.vector(array, number, threads, weights)
 
 
-def _encode_one(
+def _row_of(
     encoder: Encoder, out: NDArray[Any] | None, number: int, raw: Any, threads: int, weights: Any
 ) -> NDArray[np.float32]:
     if out is not None:
         check_apart(out, [raw])
-    core = encoder.core
-    block = np.empty((1, core.size), np.float32)
-    _encode_into(
-        block,
-        encoder,
-        [as_set(raw, number, core.width)],
-        None if weights is None else [weights],
-        number,
-        threads,
-    )
-    return block
+    return vector_of(encoder, number, raw, threads, weights)[None]
 
 
 def _encode_into(
@@ -99,13 +95,16 @@ def _encode_into(
 ) -> None:
     places: Any = None
     if DescriptorSet in map(type, arrays):
-        weights = weights or [None] * len(arrays)
-        places = [None] * len(arrays)
+        weights, places = weights or [None] * len(arrays), [None] * len(arrays)
         for i, array in enumerate(arrays):
             if type(array) is DescriptorSet:
-                weights[i] = all_weights(array, weights[i], first + i)
-                places[i] = array.places() if encoder.grids else None
+                weights[i], places[i] = _carried(encoder, array, weights[i], first + i)
     encoder.core.encode(arrays, weights, places, block, first, threads)
+
+
+def _carried(encoder: Encoder, array: DescriptorSet, weights: Any, number: int) -> tuple[Any, Any]:
+    """The weights and places that the core needs of a set."""
+    return all_weights(array, weights, number), array.places() if encoder.grids else None
 
 
 class _SetWeights:

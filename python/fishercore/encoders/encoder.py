@@ -70,7 +70,7 @@ class _Made:
         )
 
 
-@dataclass(frozen=True)
+@dataclass  # Not frozen, which would cost a quarter of a small call.
 class Encoder:
     """It compares and pickles by value. Make one with `Encoder.of`, which checks everything."""
 
@@ -90,7 +90,7 @@ class Encoder:
             method, model, last.options if repeated else checked(method.options, given), grids
         )
         if last is not None and (repeated or last.options == encoder.options):
-            vars(encoder)["core"] = last.core
+            encoder.core = last.core
         if not repeated:
             vars(model)["_last_encoder"] = _Made(
                 method, grids, tuple(given), encoder.options, encoder.core

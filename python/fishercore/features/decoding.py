@@ -109,7 +109,8 @@ def from_array(pixels: NDArray[Any]) -> Picture:
     if kind == "b":
         pixels = pixels * np.uint8(255)
     if pixels.dtype == np.uint8 or not pixels.size:
-        return decode(from_bytes(pixels.astype(np.uint8, copy=False)))
+        image = from_bytes(pixels.astype(np.uint8, copy=False))
+        return Picture(image.size, image) if image.mode in ("L", "RGB") else decode(image)
     low, high = pixels.min(), pixels.max()
     if not np.isfinite([low, high]).all():
         raise InputError(f"its pixels must be finite, but run from {low:g} to {high:g}")

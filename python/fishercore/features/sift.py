@@ -149,8 +149,8 @@ class _Pyramid:
             part = out[start : start + rows * columns]
             _core.dense_sift(np.asarray(scaled), self.step, self.bin_size, self.root, part, threads)
             start += len(part)
-        descriptors = DescriptorSet(out, size=picture.size)
-        descriptors.positions = _centers(self, picture.size)
+        descriptors = out.view(DescriptorSet)
+        descriptors.positions, descriptors.image_size = _centers(self, picture.size), picture.size
         return descriptors
 
     def _capped(self, size: tuple[int, int]) -> tuple[int, int]:

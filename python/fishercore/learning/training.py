@@ -125,12 +125,10 @@ class TrainingData:
 
 def gives_only_zeros(encoder: _core.Encoder, data: TrainingData) -> bool:
     """Whether a spread of the training rows, not all zero themselves, encodes to nothing."""
-    rows, vector = data.rows[:: 1 + len(data.rows) // 128], np.empty((1, encoder.size), np.float32)
+    rows = data.rows[:: 1 + len(data.rows) // 128]
     # In two parts: about their own mean, the residuals of all the rows may cancel.
-    for part in rows[:1], rows[1:]:
-        encoder.encode([part], None, None, vector, 0, data.threads)
-        if vector.any():
-            return False
+    if any(encoder.vector(part, 0, data.threads).any() for part in (rows[:1], rows[1:])):
+        return False
     return bool(rows.any())
 
 

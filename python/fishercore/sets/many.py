@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._running.pools import on_executor
 from .._running.threads import thread_option
 from ..errors import InputError, InputTypeError
@@ -23,6 +24,8 @@ def is_resident(sets: Any) -> bool:
 
 def as_sets(obj: Any) -> tuple[bool, Any]:
     """Return whether `obj` is a single set, and an iterable of its sets, still unconverted."""
+    if type(obj) is np.ndarray and _core.reads_in_place(obj, None):
+        return True, [obj]
     if isinstance(obj, LazySets):
         return False, obj
     if hasattr(obj, "shape"):
