@@ -19,7 +19,7 @@ void multiply_tiles(Rows rows, const kernels::Panels& panels, Rows out, Upcoming
 }  // namespace
 
 PaddedMatrix::PaddedMatrix(Index count, Index width)
-    : data_(count * stride_for(width), 0.0f), count_(count), width_(width) {}
+    : data_(count * stride_for(width) + kernels::kPad, 0.0f), count_(count), width_(width) {}
 
 PaddedMatrix::PaddedMatrix(Matrix matrix) : PaddedMatrix(matrix.rows, matrix.columns) {
   for (Index i = 0; i < count_; ++i) std::copy_n(row(matrix, i), width_, (*this)[i]);

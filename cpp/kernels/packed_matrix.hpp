@@ -40,7 +40,7 @@ inline Rows rows_in(Buffer<float>& buffer, Index count, Index width) {
   return {resized(buffer, count * stride + kernels::kPad), count, padded(width), stride};
 }
 
-/// Padded rows that start as zeros.
+/// Padded rows that start as zeros. A vector may be loaded from anywhere in them.
 class PaddedMatrix {
  public:
   PaddedMatrix() = default;

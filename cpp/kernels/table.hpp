@@ -113,10 +113,11 @@ constexpr float kPairLength = 32000;
 constexpr float kSquareWeight = 0.25f;
 
 /// How descriptors become pairs: y = (x - origin) * stretch, paired with its weighted square or
-/// else with the rest of itself.
+/// else with its own second half. Both arrays reach a vector past the padded width.
 struct Rounding {
   const float* origin;
   const float* stretch;
+  Index slots;  ///< What follows them in a row of pairs is not defined.
   bool with_squares;
   float longest_squared;
   const float* squared_lengths;  ///< Of the rows, if y is only a multiple of x; else null.

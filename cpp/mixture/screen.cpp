@@ -65,8 +65,8 @@ void Screen::choose_frame(const PackedMixture& mixture) {
       spread += mixture.weights[k] * (near * near + with_squares_);
     }
   }
-  origin_.assign(padded(width), 0.0f);
-  stretch_.assign(padded(width), 0.0f);
+  origin_.assign(padded(width) + kernels::kPad, 0.0f);
+  stretch_.assign(padded(width) + kernels::kPad, 0.0f);
   if (offset > spread) std::copy(center.begin(), center.end(), origin_.begin());
   // A codebook is stretched evenly, by a power of two, so that |y|^2 can be had from |a|^2.
   const double even = std::exp2(std::round(-std::log2(std::clamp(spread, 1e-30, 1e30)) / 2));
@@ -80,7 +80,7 @@ void Screen::choose_frame(const PackedMixture& mixture) {
 
 Screen::Screen(const PackedMixture& mixture) : with_squares_(mixture.has_variances) {
   const Index width = mixture.width;
-  slots_ = with_squares_ ? width : std::min(width, padded(ceil_div(width, 2)));
+  slots_ = with_squares_ ? width : ceil_div(width, 2);
   choose_frame(mixture);
   PaddedMatrix pairs(mixture.count, slots_);
   std::vector<std::int32_t> margins(mixture.count);
@@ -122,10 +122,11 @@ Screen::Screen(const PackedMixture& mixture) : with_squares_(mixture.has_varianc
 void Screen::multiply(const Segment& segment, Index first, Bounds& bounds) const {
   const Rows rows = slice(segment.rows, first, tile_rows());
   const Rows pairs = rows_in(bounds.pairs, rows.count, slots_);
-  kernels::active().round_rows(rows,
-                               {origin_.data(), stretch_.data(), with_squares_, longest_squared_,
-                                plain_ ? &segment.squared_lengths[first] : nullptr},
-                               pairs, bounds.offsets, bounds.row_steps);
+  kernels::active().round_rows(
+      rows,
+      {origin_.data(), stretch_.data(), slots_, with_squares_, longest_squared_,
+       plain_ ? &segment.squared_lengths[first] : nullptr},
+      pairs, bounds.offsets, bounds.row_steps);
   bounds.scores = rows_in(bounds.products, rows.count, product_.columns());
   product_.multiply(pairs, bounds.scores, segment.upcoming_for(first, rows.count));
 }

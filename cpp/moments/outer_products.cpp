@@ -16,8 +16,9 @@ class CentredCoding : public Coding {
     const Rows y = segment.rows;
     kernels::active().center_rows(y, origin_[0]);
     add_outer_products(read_only(y), width, nullptr, segment.upcoming, sums);
-    for (Index i = 0; i < y.count; ++i)
-      kernels::active().add(row(y, i), y.width, sums.start(width));
+    Buffer<float> total(y.width, 0.0f);
+    for (Index i = 0; i < y.count; ++i) kernels::active().add(row(y, i), y.width, total.data());
+    kernels::active().add(total.data(), y.width, sums.start(width));
   }
 
  private:

@@ -14,7 +14,8 @@ class Coding {
 
   /// Fills segment.codes.
   virtual void code(Segment&) const {}
-  /// Codes a segment and adds it to the sums. Under max pooling, weights only mask.
+  /// Codes a segment and adds it to each sum once, which keeps the bits free of the thread count.
+  /// Under max pooling, weights only mask.
   virtual void pool(Segment& segment, Sums& sums) const {
     code(segment);
     segment.group(owners.count, !owners.mass_is_max);

@@ -45,11 +45,26 @@ void place_atoms(PackedDictionary& dictionary, const Part& part, Index first_col
   }
 }
 
+/// Whether a stage's atoms mostly lie along one line, as after learning from massive channels. The
+/// slopes that tell them apart are then lost in the screen's margin.
+bool are_aligned(const PackedDictionary& dictionary, const Stage& stage) {
+  double squares = 0;
+  for (Index j = stage.first_column; j < stage.first_column + stage.atoms; ++j) {
+    squares += squared_length(dictionary.gram[j] + stage.first_column, stage.atoms);
+  }
+  return squares > 0.4 * static_cast<double>(stage.atoms * stage.atoms);
+}
+
 /// `unpadded` starts with the atoms of every stage.
 void add_screen(PackedDictionary& dictionary, PaddedMatrix& unpadded, const PackedAffine* coder) {
   const Index atoms = dictionary.atom_count();
   const bool lasso = !dictionary.thresholds.empty();
-  if (lasso || !RoughProduct::pays(dictionary.width, atoms, dictionary.steps())) return;
+  if (lasso ||
+      !RoughProduct::pays(dictionary.width, atoms, dictionary.steps(), dictionary.is_hybrid()))
+    return;
+  for (const Stage& stage : dictionary.stages) {
+    if (are_aligned(dictionary, stage)) return;
+  }
   const RoughProduct& rough = dictionary.rough.emplace(slice(unpadded.rows(), 0, atoms));
   if (coder) dictionary.coder = coder->product;
   for (Stage& stage : dictionary.stages) {

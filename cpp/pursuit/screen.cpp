@@ -13,8 +13,9 @@ constexpr Index kLeastWidth = 256;
 void round_to_pairs(Rows rows, const float* squared_lengths, Rows pairs, float* steps) {
   const float unstretched = 1;
   float unused[kMaxTile];
-  kernels::active().round_rows(rows, {nullptr, &unstretched, false, 1e38f, squared_lengths}, pairs,
-                               unused, steps);
+  kernels::active().round_rows(
+      rows, {nullptr, &unstretched, rows.width / 2, false, 1e38f, squared_lengths}, pairs, unused,
+      steps);
 }
 
 }  // namespace
@@ -27,18 +28,18 @@ RoughProduct::RoughProduct(Rows atoms) : steps_(padded(atoms.count), 0.0f) {
     kernels::active().squared_lengths(tile, squared_lengths);
     round_to_pairs(tile, squared_lengths, slice(pairs.rows(), first, kMaxTile), &steps_[first]);
   }
-  pairs_ = PackedMatrix(std::as_const(pairs).rows(), padded(atoms.width / 2),
-                        kernels::Arithmetic::int16_pairs);
+  pairs_ =
+      PackedMatrix(std::as_const(pairs).rows(), atoms.width / 2, kernels::Arithmetic::int16_pairs);
   // Each side's rounding is at most 1/2 in each number; 1 covers float arithmetic.
   const float errors = std::sqrt(static_cast<float>(atoms.width)) + 1;
   error_ = errors * (kernels::kPairLength + errors);
 }
 
-bool RoughProduct::pays(Index width, Index atoms, Index steps) {
-  // In cycles for each vector of the width, an atom saves a quarter. A step costs one, and 16 in
-  // all.
+bool RoughProduct::pays(Index width, Index atoms, Index steps, bool hybrid) {
+  // Measured: checking a step costs what 11 atoms save, and a hybrid's two products cost more than
+  // one.
   return kernels::active().can_fuse_pairs() && width >= kLeastWidth &&
-         atoms * width > 20 * width + 4 * steps * (width + 256);
+         atoms >= 11 * steps + (hybrid ? 30000 / width : 0);
 }
 
 bool RoughProduct::suits(const float* row, float squared_length) {

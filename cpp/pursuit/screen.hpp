@@ -13,7 +13,7 @@ class RoughProduct {
   explicit RoughProduct(Rows atoms);
 
   /// Whether, on this processor, it saves more than checking so many steps costs.
-  static bool pays(Index width, Index atoms, Index steps);
+  static bool pays(Index width, Index atoms, Index steps, bool hybrid);
   /// Whether a row is for this product. The float one is quicker where it can skip zeros. Only the
   /// row itself decides, so that its code does not depend on its company.
   static bool suits(const float* row, float squared_length);

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 import fishercore as fc
 from fishercore import reference
@@ -153,3 +154,16 @@ def test_faint_components_are_not_blown_up(module, posterior, plain, intra):
 def test_soft_assignment(top_k, beta):
     case = Case("bow", top_k=top_k, beta=beta, **RAW)
     case.check(case.untied(case.draw(100)))
+
+
+@pytest.mark.parametrize("apart", [1, 1e-2, 1e-4])
+@pytest.mark.parametrize("offset", [0, 30])
+@pytest.mark.parametrize(("count", "width"), [(9, 43), (150, 27), (1100, 16), (40, 301)])
+def test_the_nearest_of_centres_too_close_for_int16(count, width, offset, apart):
+    rng = np.random.default_rng(count)
+    X, pairs = normal(rng, 300, width) + offset, normal(rng, count, width) + offset
+    centers = np.vstack([pairs, pairs + apart * normal(rng, count, width)]).astype(np.float32)
+    X[::7] *= rng.random(width) < 0.1
+    distances = cdist(X, centers, "sqeuclidean")
+    chosen = fc.bow_encode(X[:, None], fc.Codebook(centers)).argmax(axis=1)
+    assert np.all(distances[np.arange(len(X)), chosen] <= (1 + 1e-6) * distances.min(axis=1))

@@ -77,20 +77,22 @@ void add(const float* values, Index count, float* sums) {
 template <class Power>
 float map_and_measure(const float* values, Index count, float* out, const Power& power) {
   const Index whole = count / kLanes * kLanes;
-  float last[kLanes];
-  const float squared_length = sum_of_squares(count > whole ? whole + kLanes : whole, [&](Index i) {
-    Vec result = power(load(values + i));
-    if (i == whole)
-      result = xsimd::select(lane_numbers() < Vec(float(count - i)), result, Vec(0.0f));
-    store(i < whole ? out + i : last, result);
+  Vec squares = sum_squares(whole, [&](Index i) {
+    const Vec result = power(load(values + i));
+    store(out + i, result);
     return result;
   });
-  for (Index i = whole; i < count; ++i) out[i] = last[i - whole];
-  return squared_length;
+  if (whole < count) {
+    const Vec rest = xsimd::select(lane_numbers() < Vec(float(count - whole)),
+                                   power(load(values + whole)), Vec(0.0f));
+    store_first(out + whole, rest, count - whole);
+    squares = xsimd::fma(rest, rest, squares);
+  }
+  return reduce(squares, kSum);
 }
 
 /// Writes `count` numbers sign(v) |v|^power, from padded values, and returns their squared length.
-float signed_power(const float* values, Index count, float power, float* out) {
+FISHERCORE_FLATTEN float signed_power(const float* values, Index count, float power, float* out) {
   if (power == 1.0f) return map_and_measure(values, count, out, [](Vec v) { return v; });
   if (power == 0.5f) {
     return map_and_measure(values, count, out,

@@ -150,11 +150,11 @@ inline auto non_zero_slots(const float* slots) { return as_ints(load(slots)) != 
 
 /// Judges by three rows whether listing the non-zeros would pay.
 inline bool mostly_zeros(Rows rows, Index depth, Index columns) {
-  if (depth < 128 || columns < 48 || depth % kPad != 0) return false;
+  if (depth < 128 || columns < 48) return false;
   Index non_zeros = 0;
   for (Index sample = 0; sample < 3; ++sample) {
     const float* x = row(rows, sample * rows.count / 3);
-    for (Index k = 0; k < depth; k += kLanes) {
+    for (Index k = 0; k + kLanes <= depth; k += kLanes) {
       non_zeros += count_bits(bits_of(non_zero_slots(x + k)));
     }
   }
@@ -179,8 +179,9 @@ void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices, 
     for (Index i = 0; sparse && i < rows.count; ++i) {
       const Index at = non_zeros.starts[i];
       const auto non_zero = [x = row(block, i)](Index k) { return non_zero_slots(x + k); };
-      non_zeros.starts[i + 1] =
-          static_cast<std::int32_t>(at + list_where(depth, 0, indices + at, non_zero));
+      Index end = at + list_where((depth + kPad - 1) / kPad * kPad, 0, indices + at, non_zero);
+      while (end > at && indices[end - 1] >= depth) --end;
+      non_zeros.starts[i + 1] = static_cast<std::int32_t>(end);
     }
     for (Index first = 0, width = 0; first < panels.columns; first += width) {
       width = panel_width(panels.columns - first);

@@ -15,7 +15,7 @@ void round_rows_as(Rows rows, Rounding rounding, Rows pairs, float* squared_leng
   };
   const auto partner = [&](const float* x, Index j, [[maybe_unused]] Vec own) {
     if constexpr (kSquares) return own * kSquareWeight * own;
-    return j + pairs.width < rows.width ? stretched(x, j + pairs.width) : Vec(0.0f);
+    return stretched(x, j + rounding.slots);
   };
   const float stretch = kPlain ? rounding.stretch[0] : 1.0f;
   if constexpr (kPlain) {
@@ -26,8 +26,9 @@ void round_rows_as(Rows rows, Rounding rounding, Rows pairs, float* squared_leng
       Vec firsts(0.0f), seconds(0.0f);
       for (Index j = 0; j < pairs.width; j += kLanes) {
         const Vec first = stretched(row(rows, i), j), second = partner(row(rows, i), j, first);
-        firsts = xsimd::fma(first, first, firsts);
-        seconds = xsimd::fma(second, second, seconds);
+        const Mask used = lane_numbers() < Vec(float(rounding.slots - j));
+        firsts = xsimd::select(used, xsimd::fma(first, first, firsts), firsts);
+        seconds = xsimd::select(used, xsimd::fma(second, second, seconds), seconds);
       }
       return firsts + seconds;
     });

@@ -36,6 +36,17 @@ constexpr float kLowest = std::numeric_limits<float>::lowest();
 
 inline Vec load(const float* from) { return Vec::load_unaligned(from); }
 inline void store(float* to, Vec value) { value.store_unaligned(to); }
+inline void store_first(float* to, Vec value, Index count) {
+#if XSIMD_WITH_AVX512F
+  _mm512_mask_storeu_ps(to, static_cast<__mmask16>((1u << count) - 1), value);
+#else
+  float lanes[kLanes];
+  store(lanes, value);
+  for (Index i = 0; i < kLanes; ++i) {
+    if (i < count) to[i] = lanes[i];
+  }
+#endif
+}
 /// Not xsimd::bitwise_cast, which on NEON goes through a table of functions that GCC leaves as
 /// calls.
 template <class To, class From>
@@ -168,11 +179,16 @@ XSIMD_INLINE void reduce_each(Index count, Combine combine, float* out, const Ve
   for (Index first = 0; first < count; first += kLanes) {
     const Index present = smaller(kLanes, count - first);
     Vec vectors[kLanes];
-    for (Index i = 0; i < present; ++i) vectors[i] = vector(first + i);
+    if (present <= 2) {
+      for (Index i = 0; i < present; ++i) out[first + i] = reduce(vector(first + i), combine);
+      return;
+    }
+    for (Index i = 0; i < kLanes; ++i) vectors[i] = i < present ? vector(first + i) : Vec(0.0f);
+    const Vec reduced = reduce_together(vectors, combine);
     if (present == kLanes) {
-      store(out + first, reduce_together(vectors, combine));
+      store(out + first, reduced);
     } else {
-      for (Index i = 0; i < present; ++i) out[first + i] = reduce(vectors[i], combine);
+      store_first(out + first, reduced, present);
     }
   }
 }
