@@ -1,7 +1,7 @@
 // Exact scores and shares, for screened candidates or for all the components of a small mixture.
 #pragma once
 
-#include "kernels/simd/vec.hpp"
+#include "kernels/simd/lanes.hpp"
 
 namespace fishercore::kernels {
 namespace {

@@ -1,7 +1,7 @@
 // Sparse accumulation, and the element-wise steps of normalisation.
 #pragma once
 
-#include "kernels/simd/vec.hpp"
+#include "kernels/simd/lanes.hpp"
 
 namespace fishercore::kernels {
 namespace {

@@ -6,6 +6,8 @@
 #pragma once
 
 #include "kernels/simd/arithmetic.hpp"
+#include "kernels/simd/lanes.hpp"
+#include "kernels/simd/masks.hpp"
 
 namespace fishercore::kernels {
 namespace {

@@ -4,7 +4,8 @@
 // The best step is then the largest slope in size, and taking it subtracts one row of the matrix.
 #pragma once
 
-#include "kernels/simd/vec.hpp"
+#include "kernels/simd/lanes.hpp"
+#include "kernels/simd/masks.hpp"
 
 namespace fishercore::kernels {
 namespace {

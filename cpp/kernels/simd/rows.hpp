@@ -1,7 +1,7 @@
 // Kernels that work along rows: reading descriptors, centring them, taking residuals.
 #pragma once
 
-#include "kernels/simd/vec.hpp"
+#include "kernels/simd/lanes.hpp"
 
 namespace fishercore::kernels {
 namespace {

@@ -1,7 +1,8 @@
 // The kernels around the int16 product of mixture/screen.hpp: from rows to candidates.
 #pragma once
 
-#include "kernels/simd/vec.hpp"
+#include "kernels/simd/lanes.hpp"
+#include "kernels/simd/masks.hpp"
 
 namespace fishercore::kernels {
 namespace {

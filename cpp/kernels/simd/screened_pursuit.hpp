@@ -4,6 +4,8 @@
 // finds that atom's exact slope, so the check costs little more than the residual alone.
 #pragma once
 
+#include "kernels/simd/lanes.hpp"
+#include "kernels/simd/masks.hpp"
 #include "kernels/simd/pursuit.hpp"
 
 namespace fishercore::kernels {

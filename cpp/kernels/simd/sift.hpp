@@ -1,7 +1,7 @@
 // The three steps of dense SIFT: orientation planes, the triangle filter, and patches.
 #pragma once
 
-#include "kernels/simd/vec.hpp"
+#include "kernels/simd/lanes.hpp"
 
 namespace fishercore::kernels {
 namespace {

@@ -82,19 +82,15 @@ class Encoder:
     @staticmethod
     def of(method: Method, model: Any, given: Mapping[str, Any], grids: Grids = ()) -> Encoder:
         # Making an encoder can cost more than a small set, so a model remembers its last one.
-        last = vars(check_model(model, method.model)).get("_last_encoder")
-        if last is not None and (last.method is not method or last.grids != grids):
-            last = None
-        repeated = last is not None and last.was_given(given)
-        encoder = Encoder(
-            method, model, last.options if repeated else checked(method.options, given), grids
-        )
-        if last is not None and (repeated or last.options == encoder.options):
+        last: Any = vars(check_model(model, method.model)).get("_last_encoder")
+        alike = last is not None and last.method is method and last.grids == grids
+        repeated = alike and last.was_given(given)
+        options = last.options if repeated else checked(method.options, given)
+        encoder = Encoder(method, model, options, grids)
+        if repeated or (alike and last.options == options):
             encoder.core = last.core
         if not repeated:
-            vars(model)["_last_encoder"] = _Made(
-                method, grids, tuple(given), encoder.options, encoder.core
-            )
+            vars(model)["_last_encoder"] = _Made(method, grids, tuple(given), options, encoder.core)
         return encoder
 
     @cached_property

@@ -38,7 +38,7 @@ class Direct:
 
     def __init__(self, matrix: CentredMatrix | JoinedMatrix, anchor: _Array) -> None:
         self.matrix, self.size, self.anchor = matrix, matrix.shape[1], anchor
-        self.offset_variance = _OFFSET_VARIANCE * matrix.spread() ** 2
+        self.offset_variance = _OFFSET_VARIANCE * matrix.spread**2
 
     def combine(self, shares: _Array, of_anchor: _Array) -> _Array:
         """The direction ``shares @ X + of_anchor * anchor``."""
@@ -83,7 +83,7 @@ def anchor_of(matrix: CentredMatrix) -> _Array:
     boundary that misses it. So beyond a few of their spreads, the anchor soon moves to the mean.
     """
     distance = float(np.linalg.norm(matrix.mean.astype(np.float64)))
-    near = max(1, 4 * matrix.spread())
+    near = max(1, 4 * matrix.spread)
     return -matrix.mean * np.float32((near / max(distance, near)) ** 4)
 
 
@@ -124,12 +124,11 @@ def fit_linear(
 
 def _is_near_minimum(space: Direct, loss: Loss, coefficients: _Array, offsets: _Array) -> bool:
     """A gradient under a tenth of the solution's length leaves 1% of the objective to gain."""
-    scores, at_anchor = space.scores(coefficients)
-    intercepts = at_anchor + offsets
-    slopes = loss.slopes(scores + offsets.astype(np.float32)[:, None])
-    gradient = space.combine(slopes, intercepts) + coefficients
-    squares = space.inner(gradient, gradient) + (slopes.sum(axis=1) + intercepts) ** 2
-    return bool(np.all(squares / 0.1**2 - space.inner(coefficients, coefficients) <= offsets**2))
+    point = _Move(coefficients, offsets)
+    gradient = _gradient(space, loss, point, *_scores_of(space, point))
+    return bool(
+        np.all(_inner(space, gradient, gradient) / 0.1**2 - _inner(space, point, point) <= 0)
+    )
 
 
 def held_out_scores(
@@ -173,6 +172,36 @@ class _Move(NamedTuple):
         return _Move(factors.astype(np.float32)[:, None] * self.directions, factors * self.offsets)
 
 
+def _inner(space: Direct | Spanned, left: _Move, right: _Move) -> _Array:
+    return space.inner(left.directions, right.directions) + left.offsets * right.offsets
+
+
+def _scores_of(space: Direct | Spanned, move: _Move) -> tuple[_Array, _Array]:
+    """Those of the vectors, and the intercepts."""
+    scores, at_anchor = space.scores(move.directions)
+    return scores + move.offsets.astype(np.float32)[:, None], at_anchor + move.offsets
+
+
+def _gradient(
+    space: Direct | Spanned, loss: Loss, point: _Move, scores: _Array, intercepts: _Array
+) -> _Move:
+    slopes = loss.slopes(scores)
+    directions = space.combine(slopes, intercepts)
+    directions += point.directions
+    return _Move(directions, slopes.sum(axis=1, dtype=np.float64) + intercepts)
+
+
+def _easing(space: Direct | Spanned, loss: Loss, scores: _Array) -> Any:
+    """An offset moves every score alike, so it is far stiffer than any direction.
+
+    Scaling it to an ordinary one's curvature saves two iterations in three.
+    """
+    if space.offset_variance == 1 or loss.joint:  # A joint loss ignores a common shift.
+        return 1.0
+    stiffness = loss.along(scores, np.ones_like(scores))[1]
+    return (1 + stiffness * space.offset_variance) / (1 + stiffness)
+
+
 def minimise(
     space: Direct | Spanned,
     loss: Loss,
@@ -188,11 +217,7 @@ def minimise(
         return np.full(outputs, values.sum()) if loss.joint else values
 
     def inner(left: _Move, right: _Move) -> _Array:
-        return total(space.inner(left.directions, right.directions) + left.offsets * right.offsets)
-
-    def scores_of(move: _Move) -> tuple[_Array, _Array]:
-        scores, at_anchor = space.scores(move.directions)
-        return scores + move.offsets.astype(np.float32)[:, None], at_anchor + move.offsets
+        return total(_inner(space, left, right))
 
     point = _Move(np.zeros((outputs, space.size), np.float32), np.zeros(outputs))
     scores, intercepts = np.zeros(loss.targets.shape, np.float32), np.zeros(outputs)
@@ -201,11 +226,7 @@ def minimise(
     stalls = np.zeros(outputs, int)
     with progress_bar(progress, None, "Linear model") as bar:
         for n_iter in range(max_iter + 1):
-            slopes = loss.slopes(scores)
-            gradient = _Move(
-                space.combine(slopes, intercepts), slopes.sum(axis=1, dtype=np.float64) + intercepts
-            )
-            gradient.directions.__iadd__(point.directions)
+            gradient = _gradient(space, loss, point, scores, intercepts)
             # Long vectors stall at the rounding of float32 before their gradient is short.
             active = (inner(gradient, gradient) > tol**2 * inner(point, point)) & (stalls < 5)
             if not active.any() or n_iter == max_iter:
@@ -220,10 +241,7 @@ def minimise(
             for step, change, reciprocal in reversed(history):
                 shares.append(reciprocal * inner(step, move))
                 move.add(shares[-1], change)
-            # An offset moves every score alike, so it is far stiffer than any direction. Scaling
-            # it to an ordinary one's curvature saves two iterations in three.
-            stiffness = loss.along(scores, np.ones_like(scores))[1]
-            easing = (1 + stiffness * space.offset_variance) / (1 + stiffness)
+            easing = _easing(space, loss, scores)
             move = _Move(move.directions, easing * move.offsets)
             if history:
                 _, change, reciprocal = history[-1]
@@ -233,7 +251,7 @@ def minimise(
             for (step, change, reciprocal), share in zip(history, reversed(shares), strict=True):
                 move.add(share + reciprocal * inner(change, move), step)
 
-            new_scores, new_intercepts = scores_of(move)
+            new_scores, new_intercepts = _scores_of(space, move)
             length = total(space.inner(move.directions, move.directions) + new_intercepts**2)
             slope = total(
                 space.inner(point.directions, move.directions) + intercepts * new_intercepts

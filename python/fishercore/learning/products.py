@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class CentredMatrix:
             gram[band, start + size :] = below[size:].T
         return gram
 
+    @cached_property
     def spread(self) -> float:
         """The RMS length of a spread of the centred rows."""
         some: Any = self.rows[:: 1 + self.shape[0] // 16]
@@ -96,5 +98,6 @@ class JoinedMatrix:
             out += factor**2 * part.gram()
         return out
 
+    @cached_property
     def spread(self) -> float:
-        return float(np.linalg.norm([factor * part.spread() for part, factor in self._parts]))
+        return float(np.linalg.norm([factor * part.spread for part, factor in self._parts]))
