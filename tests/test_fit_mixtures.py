@@ -173,3 +173,10 @@ def test_seeding_many_centres_at_a_time_gives_each_cluster_one(spread):
     centers = fc.fit_codebook(rows, 600, max_iter=1).centers
     nearest = np.linalg.norm(centers[:, None] - clusters, axis=2).argmin(axis=1)
     assert len(set(nearest)) == 600
+
+
+def test_a_given_start_still_needs_enough_distinct_rows():
+    rows = np.repeat(np.random.default_rng(0).normal(size=(3, 4)), 20, axis=0)
+    start = fc.GMM(np.full(5, 0.2), np.random.default_rng(3).normal(size=(5, 4)), np.ones((5, 4)))
+    with pytest.raises(ValueError, match="at least 5 distinct"):
+        fc.fit_gmm(rows, 5, init=start)

@@ -17,6 +17,7 @@ std::vector<const Table*> runnable_tables() {
 #if XSIMD_WITH_SSE2
   const auto processor = xsimd::available_architectures();
   std::vector<const Table*> tables{&sse2};
+  // Every processor with both AVX2 and FMA has F16C too.
   if (processor.fma3_avx2) tables.push_back(&avx2);
   if (processor.avx512bw && processor.avx512dq && processor.avx512cd) tables.push_back(&avx512);
   return tables;

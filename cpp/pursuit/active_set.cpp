@@ -22,15 +22,16 @@ void ActiveSet::solve(Eigen::VectorXd& values) const {
 }
 
 void ActiveSet::add(ConstRows gram, std::int32_t atom) {
-  constexpr double kRidge = 2e-6;  // Above the rounding of a singular Gram matrix.
   const auto count = static_cast<Index>(atoms_.size());
+  // Above the rounding of a singular Gram matrix, which grows with its size.
+  const double ridge = 2e-6 + 3e-8 * static_cast<double>(count);
   if (lower_.rows() <= count) lower_.conservativeResize(2 * count + 6, 2 * count + 6);
   Eigen::VectorXd overlaps(count);
   for (Index i = 0; i < count; ++i) overlaps[i] = row(gram, atom)[atoms_[i]];
   lower_.topLeftCorner(count, count).triangularView<Eigen::Lower>().solveInPlace(overlaps);
   lower_.row(count).head(count) = overlaps;
   lower_(count, count) =
-      std::sqrt(std::max(row(gram, atom)[atom] - overlaps.squaredNorm(), 0.0) + kRidge);
+      std::sqrt(std::max(row(gram, atom)[atom] - overlaps.squaredNorm(), 0.0) + ridge);
   atoms_.push_back(atom);
 }
 

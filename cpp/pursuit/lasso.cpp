@@ -7,8 +7,20 @@
 
 namespace fishercore {
 
+void Lasso::find_gram(PackedDictionary& dictionary) {
+  using Columns = Eigen::Map<Eigen::MatrixXf, Eigen::Unaligned, Eigen::OuterStride<>>;
+  const auto as_columns = [](Rows rows) {
+    return Columns(rows.data, rows.width, rows.count, rows.stride);
+  };
+  Eigen::MatrixXd gram = Eigen::MatrixXd::Zero(dictionary.columns, dictionary.columns);
+  const Eigen::MatrixXd atoms = as_columns(dictionary.atoms.rows()).cast<double>();
+  gram.selfadjointView<Eigen::Lower>().rankUpdate(atoms.transpose());
+  as_columns(dictionary.gram.rows()) = gram.cast<float>().selfadjointView<Eigen::Lower>();
+}
+
 const float* Lasso::solve(const PackedDictionary& dictionary, const float* slopes,
                           float least_gain) {
+  constexpr double kGramRounding = 5e-7;  // In a slope, for a code of length one.
   constexpr int kFirstSteps = 32, kLaterSteps = 16, kMaxRounds = 1000;
   state_ = rows_in(storage_, 3, dictionary.columns);
   float *below = row(state_, 0), *above = row(state_, 1), *code = row(state_, 2);
@@ -21,7 +33,11 @@ const float* Lasso::solve(const PackedDictionary& dictionary, const float* slope
   active_.clear();
   for (int round = 0; round < kMaxRounds; ++round) {
     const int steps = round == 0 ? kFirstSteps : kLaterSteps;
-    if (kernels::active().descend(gram, steps, least_gain, below, above, code)) break;
+    // The Gram matrix is rounded, and may curve downwards where atoms are dependent. A slope under
+    // that rounding would lead the code away for ever.
+    const auto noise =
+        static_cast<float>(kGramRounding * kGramRounding * squared_length(code, state_.width));
+    if (kernels::active().descend(gram, steps, least_gain + noise, below, above, code)) break;
     while (step_drops_an_atom(gram)) continue;
   }
   // Dropping these would gain too little to be a step, and `intra` would blow them up.

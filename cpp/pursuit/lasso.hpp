@@ -8,6 +8,8 @@ namespace fishercore {
 
 class Lasso {
  public:
+  /// Fills the Gram matrix from sums in double: long codes magnify its rounding.
+  static void find_gram(PackedDictionary& dictionary);
   /// Returns the code, by column. It stops when no step gains more than `least_gain`.
   const float* solve(const PackedDictionary& dictionary, const float* slopes, float least_gain);
 

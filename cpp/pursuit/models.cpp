@@ -5,6 +5,7 @@
 #include <random>
 
 #include "pipeline/codes.hpp"
+#include "pursuit/lasso.hpp"
 #include "pursuit/sparse_coding.hpp"
 
 namespace fishercore {
@@ -77,7 +78,11 @@ void pack_products(PackedDictionary& dictionary, const PackedAffine* coder) {
   const Index width = dictionary.width, atoms = dictionary.atom_count();
   PackedMatrix padded_product(std::as_const(dictionary.atoms).rows(), width);
   dictionary.gram = PaddedMatrix(dictionary.columns, dictionary.columns);
-  padded_product.multiply(dictionary.atoms.rows(), dictionary.gram.rows());
+  if (dictionary.thresholds.empty()) {
+    padded_product.multiply(dictionary.atoms.rows(), dictionary.gram.rows());
+  } else {
+    Lasso::find_gram(dictionary);
+  }
   for (Index j = 0; j < dictionary.columns; ++j) {
     dictionary.gram[j][j] += static_cast<float>(dictionary.pull[j] * dictionary.scales[j]);
   }

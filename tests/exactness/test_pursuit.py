@@ -157,6 +157,15 @@ def test_lasso_is_optimal(rows, count, others, width, l1, lam, seed):
     assert_optimal(X, codes(fc, X, model), model, np.repeat([l1, 0.7], [count, others]))
 
 
+@pytest.mark.parametrize("l1", [1e-9, 1e-6, 1e-4])
+@pytest.mark.parametrize(("count", "width"), [(100, 32), (300, 8), (200, 70)])
+def test_lasso_on_dependent_atoms_with_a_tiny_penalty(count, width, l1):
+    rng = np.random.default_rng(0)
+    atoms, X = np.abs(normal(rng, count, width)) + 1, normal(rng, 4, width)
+    model = fc.Dictionary(atoms / np.linalg.norm(atoms, axis=1, keepdims=True), l1=l1)
+    assert_near(codes(fc, X, model) @ model.atoms, X, 1e-2)
+
+
 def test_lasso_vectors_match_the_optimal_reference():
     rng = np.random.default_rng(0)
     X, model = normal(rng, 200, 45), cases.dictionary(rng, 19, 45, l1=0.8)

@@ -58,3 +58,20 @@ def test_short_vectors_keep_apart_what_the_axes_have_not_seen():
     short = ShortVectors(512, whiten=True).fit(seen).transform(unseen)
     short /= np.linalg.norm(short, axis=1, keepdims=True)
     assert short.shape == (20, 512) and np.abs(short @ short.T - np.eye(20)).max() < 0.25
+
+
+@pytest.mark.parametrize(
+    ("offset", "scale", "dtype"), [(1e9, 1, np.float64), (0, 1e16, np.float32)]
+)
+def test_vectors_beyond_float32_arithmetic(offset, scale, dtype):
+    X = np.random.default_rng(0).normal(size=(3000, 4)) * [4, 3, 2, 1]
+    found = fc.VectorPCA(3).fit((X * scale + offset).astype(dtype)).explained_variance_
+    np.testing.assert_allclose(found / scale**2, fc.VectorPCA(3).fit(X).explained_variance_, 1e-4)
+
+
+@pytest.mark.parametrize("row", [0, 7])
+def test_nan_in_any_row_gets_one_message(row):
+    X = np.random.default_rng(0).normal(size=(3000, 4)).astype(np.float32)
+    X[row] = np.nan
+    with pytest.raises(fc.InputError, match="the rows hold NaN"):
+        fc.VectorPCA(3).fit(X)

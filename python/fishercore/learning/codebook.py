@@ -86,6 +86,7 @@ class Seeds:
                 f"init has {len(centers)} {self.what} of width {centers.shape[1]}, but the fit "
                 f"needs {self.count} of width {self.data.width}"
             )
+        self.data.distinct_rows(2 * self.count, self.count, self.what)  # Refuses too few.
         return centers
 
     def spread(self, count: int, taken: np.ndarray | None = None) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from .. import _core
 from .._running.threads import one_blas_thread, thread_option
-from ..errors import InputError
+from ..errors import InputError, SetError
 from ..models import Subspace
 from ..sets import LazySets, as_set, map_sets
 from ..sets.many import itself
@@ -105,13 +106,15 @@ def _moments(rows: NDArray[Any], precise: bool, n_threads: int | None) -> tuple[
     """The mean and covariance, from chunks that are centred first; scikit-learn's can cancel."""
     some = rows[:: 1 + len(rows) // _ORIGIN_ROWS]
     origin = some.mean(axis=0, dtype=np.float64)
+    first: Any = None
     # Whitening needs the smallest variances too, and float32 cannot square the tiniest values.
-    if not precise and np.abs(some - origin).max() > 1e-10:
-        origin = floats(origin)
-        terms = _core.centred_moments(as_set(rows), origin, thread_option(n_threads)).terms
-        first, second = terms[-1], np.triu(terms[:-1]) + np.triu(terms[:-1], 1).T
-    else:
-        first, second = _sums_in_double(rows, origin, n_threads)
+    if not precise and np.can_cast(rows.dtype, np.float32) and np.abs(some - origin).max() > 1e-10:
+        with suppress(SetError):  # Nor the largest.
+            origin = floats(origin)
+            terms = _core.centred_moments(as_set(rows), origin, thread_option(n_threads)).terms
+            first, second = terms[-1], np.triu(terms[:-1]) + np.triu(terms[:-1], 1).T
+    if first is None:
+        first, second = _sums_in_double(rows, origin.astype(np.float64), n_threads)
     shift = first / len(rows)
     return origin + shift, (second - np.outer(first, shift)) / (len(rows) - 1)
 
