@@ -36,10 +36,11 @@ RoughProduct::RoughProduct(Rows atoms) : steps_(padded(atoms.count), 0.0f) {
 }
 
 bool RoughProduct::pays(Index width, Index atoms, Index steps, bool hybrid) {
-  // Measured: checking a step costs what 11 atoms save, and a hybrid's two products cost more than
-  // one.
-  return kernels::active().can_fuse_pairs() && width >= kLeastWidth &&
-         atoms >= 11 * steps + (hybrid ? 30000 / width : 0);
+  const bool fused = kernels::active().can_fuse_pairs(), avx2 = kernels::active().lanes == 8;
+  // Measured: checking a step costs what so many atoms save, and a hybrid's two products cost more
+  // than one.
+  const Index least_atoms = (fused ? 11 : 16) * steps + (hybrid ? 30000 / width : 0);
+  return (fused || avx2) && width >= kLeastWidth && atoms >= least_atoms;
 }
 
 bool RoughProduct::suits(const float* row, float squared_length) {

@@ -33,7 +33,10 @@ def stages(model):
 
 
 def assert_best_steps(X, model, near=1e-5):
-    """Replay the kernel in float64: wherever it leaves the reference's path, it met a near-tie."""
+    """Replay the kernel in float64: wherever it leaves the reference's path, it met a near-tie.
+
+    A model that is cut short must keep its bits, so all its lengths must be screened, or none.
+    """
     B, lam, c = problem(X, model)
     root_curvature = np.sqrt(np.sum(B**2, axis=1) + lam)
     u = np.zeros((len(X), len(B)))

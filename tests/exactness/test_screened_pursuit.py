@@ -1,4 +1,4 @@
-"""Dense, wide rows and few steps, which a processor with VNNI scores in int16 first."""
+"""Dense, wide rows and few steps, which a processor with AVX2 or VNNI scores in int16 first."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ def dictionary(rng, width):
 
 
 def hybrid(rng, width, lam=20, **options):
-    model = cases.hybrid(rng, 117, width, k1=4, k2=2, others=83, lam=lam, **options)
+    model = cases.hybrid(rng, 117, width, k1=3, k2=2, others=83, lam=lam, **options)
     return replace(model, residual=with_duplicate_and_zero(model.residual))
 
 
@@ -116,7 +116,7 @@ def test_with_massive_channels_each_difference_is_a_near_tie(size, learned_with_
     X[:, [7, 100, 250]] += size * (1 + 0.1 * normal(rng, 1500, 3))
     atoms = (X if learned_with_them else tokens)[:132] + 0.1 * normal(rng, 132, 384)
     atoms[:3] = X[:3]
-    model, X = fc.Dictionary(atoms, k=10), X[500:]
+    model, X = fc.Dictionary(atoms, k=8), X[500:]
     # Each step is the best to two parts in a million of the token: a few roundings of float32.
     assert_best_steps(X, model, near=2e-6)
     fast, plain = codes(fc, X, model), codes(reference, X, model)

@@ -37,7 +37,7 @@ struct PairArithmetic {
     return as_floats(vmlal_s16(vmlal_s16(as_ints(sum), a.val[0], b.val[0]), a.val[1], b.val[1]));
   }
 #else
-  static constexpr int kTileRows = kManyRegisters ? 6 : 4;
+  static constexpr int kTileRows = 6;
 
   static Ints column(const float* slots) { return as_ints(load(slots)); }
   static Ints repeat(const float* slot) { return as_ints(Vec(*slot)); }
@@ -49,12 +49,15 @@ struct PairArithmetic {
 #else
     const Ints products = _mm_madd_epi16(a, b);
 #endif
-    Vec::register_type result = as_floats(as_ints(sum) + products);
 #if defined(__GNUC__) && !defined(__clang__)
     // Otherwise GCC keeps each sum twice, once for each of its types, and spills the tile.
-    asm("" : "+v"(result));
-#endif
+    Vec::register_type result = sum;
+    if constexpr (kLanes > 4) asm("vpaddd %1, %0, %0" : "+v"(result) : "v"(products.data));
+    if constexpr (kLanes == 4) asm("paddd %1, %0" : "+x"(result) : "x"(products.data));
     return result;
+#else
+    return as_floats(as_ints(sum) + products);
+#endif
   }
 #endif
 };

@@ -7,18 +7,12 @@ namespace fishercore::kernels {
 namespace {
 
 #ifdef _MSC_VER
-inline int lowest_bit(std::uint64_t bits) {
-  unsigned long position;
-  _BitScanForward64(&position, bits);
-  return static_cast<int>(position);
-}
 inline int count_bits(std::uint64_t bits) {
   int count = 0;
   for (; bits; bits &= bits - 1) ++count;
   return count;
 }
 #else
-inline int lowest_bit(std::uint64_t bits) { return __builtin_ctzll(bits); }
 inline int count_bits(std::uint64_t bits) { return __builtin_popcountll(bits); }
 #endif
 
@@ -32,6 +26,21 @@ std::uint64_t bits_of(AnyMask mask) {
 #endif
   return bits;
 }
+
+#if !XSIMD_WITH_AVX512F
+/// For the bits of each mask, which lanes are true.
+constexpr struct TrueLanes {
+  alignas(64) std::int32_t lists[1 << kLanes][kLanes] = {};
+  std::uint8_t counts[1 << kLanes] = {};
+  constexpr TrueLanes() {
+    for (int bits = 0; bits < 1 << kLanes; ++bits) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        if (bits >> lane & 1) lists[bits][counts[bits]++] = lane;
+      }
+    }
+  }
+} kTrueLanes;
+#endif
 
 /// Lists `base` plus each position under `width` at which test(position) has a true lane, in
 /// order, and returns how many. It may write kOverrun more.
@@ -47,21 +56,12 @@ Index list_where(Index width, std::int32_t base, std::int32_t* out, const Test& 
     count += count_bits(bits_of(chosen));
   }
 #else
-  for (Index start = 0; start < width; start += 64) {
-    std::uint64_t bits = 0;
-    if (start + 64 <= width) {
-      for (Index i = 0; i < 64; i += kLanes) bits |= bits_of(test(start + i)) << i;
-    } else {
-      for (Index i = 0; start + i < width; i += kLanes) bits |= bits_of(test(start + i)) << i;
-    }
-    std::int32_t* next = out + count;
-    count += count_bits(bits);
-    // Four at a time whether or not they exist: a branch for each bit would be mispredicted.
-    do {
-      for (int i = 0; i < 4; ++i, bits &= bits - 1) {
-        *next++ = base + static_cast<std::int32_t>(start) + lowest_bit(bits | 1ULL << 63);
-      }
-    } while (bits);
+  Ints first(base);
+  for (Index start = 0; start < width; start += kLanes) {
+    const std::uint64_t bits = bits_of(test(start));
+    (Ints::load_aligned(kTrueLanes.lists[bits]) + first).store_unaligned(out + count);
+    count += kTrueLanes.counts[bits];
+    first += Ints(kLanes);
   }
 #endif
   return count;

@@ -62,6 +62,7 @@ struct PanelProduct {
   Index depth;
   const float* panel;
   Index panel_stride;
+  Index next_panel;   ///< How far on that is.
   ConstRows initial;  ///< The bias with a stride of zero, or the sums so far.
   Rows out;
   Fetcher& fetcher;
@@ -111,9 +112,15 @@ struct NonZeros {
   std::int32_t starts[kMaxTile + 1];
 };
 
-template <class Math, int N>
-void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
-  const Index share = product.fetcher.pace * product.depth / 6;
+/// Two sums would wait for each other, so where panels are that narrow, a sparse row takes several.
+constexpr int kSparseVectors = kManyRegisters ? kPanelVectors : 4 * kPanelVectors;
+
+template <class Math, int N = kSparseVectors>
+void sparse_rows(const PanelProduct& product, Index width, const NonZeros& non_zeros) {
+  if constexpr (N > 1) {
+    if (width < N * kLanes) return sparse_rows<Math, N - 1>(product, width, non_zeros);
+  }
+  const Index share = product.fetcher.pace * product.depth * ((N - 1) / kPanelVectors + 1) / 6;
   for (Index i = 0; i < product.rows.count; ++i) {
     for (Index fetched = 0; fetched < share; fetched += 64)
       prefetch(product.fetcher.next + fetched);
@@ -125,8 +132,10 @@ void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
       const Index k = non_zeros.indices[at];
       const auto value = Math::repeat(x + k);
       const float* column = product.panel + k * product.panel_stride;
+      FISHERCORE_UNROLL
       for (int v = 0; v < N; ++v) {
-        sums[v] = Math::multiply_add(value, Math::column(column + v * kLanes), sums[v]);
+        const Index offset = v / kPanelVectors * product.next_panel + v % kPanelVectors * kLanes;
+        sums[v] = Math::multiply_add(value, Math::column(column + offset), sums[v]);
       }
     }
     const float* before = row(product.initial, i);
@@ -139,10 +148,10 @@ void sparse_rows(const PanelProduct& product, const NonZeros& non_zeros) {
 
 template <class Math, int N = kPanelVectors>
 void multiply_panel(const PanelProduct& product, Index width, const NonZeros* non_zeros) {
+  if (non_zeros) return sparse_rows<Math>(product, width, *non_zeros);
   if constexpr (N > 1) {
-    if (width < N * kLanes) return multiply_panel<Math, N - 1>(product, width, non_zeros);
+    if (width < N * kLanes) return multiply_panel<Math, N - 1>(product, width, nullptr);
   }
-  if (non_zeros) return sparse_rows<Math, N>(product, *non_zeros);
   in_groups<Math::kTileRows, 1>(0, product.rows.count, [&](auto rows, Index first) {
     dense_tile<Math, decltype(rows)::value, N>(product, first);
   });
@@ -186,14 +195,16 @@ void multiply(Rows rows, const Panels& panels, Rows out, std::int32_t* indices, 
       non_zeros.starts[i + 1] = static_cast<std::int32_t>(end);
     }
     for (Index first = 0, width = 0; first < panels.columns; first += width) {
-      width = panel_width(panels.columns - first);
+      const Index one_panel = panel_width(panels.columns - first);
+      width = sparse ? smaller(one_panel * (kSparseVectors / kPanelVectors), panels.columns - first)
+                     : one_panel;
       const Rows sums{out.data + first, rows.count, width, out.stride};
       const ConstRows initial = start == 0 ? ConstRows{panels.bias + first, rows.count, width, 0}
                                            : ConstRows{sums.data, rows.count, width, sums.stride};
-      const Index stride = panels.stride ? panels.stride : width;
-      const float* panel =
-          panels.data + first * (panels.stride ? 1 : panels.depth) + start * stride;
-      run({block, depth, panel, stride, initial, sums, fetcher}, width,
+      const Index stride = panels.stride ? panels.stride : one_panel;
+      const Index per_column = panels.stride ? 1 : panels.depth;
+      const float* panel = panels.data + first * per_column + start * stride;
+      run({block, depth, panel, stride, one_panel * per_column, initial, sums, fetcher}, width,
           sparse ? &non_zeros : nullptr);
     }
   }
