@@ -1,5 +1,6 @@
 """The ``fishercore`` command."""
 
+import gc
 import io
 import os
 import signal
@@ -14,6 +15,18 @@ from .options import make_parser
 
 # A bad file, option, installation or machine. Anything else is our bug, and keeps its traceback.
 _MISTAKES = (InputError, MissingExtraError, OSError, MemoryError)
+
+
+def run_process() -> int:
+    """Run `main` in a process of its own, which may then spare itself some collections."""
+    # Importing PyTorch and scikit-learn makes 400,000 lasting objects. Searching them for
+    # garbage, as they arrive and again at the exit, would take over a second.
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 200)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

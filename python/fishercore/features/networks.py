@@ -90,6 +90,7 @@ class Network:
     processor: Any = None  # The model's own resizing and cropping.
     patch: int = 8  # An image with a shorter side is an empty set.
     field: tuple[int, int] | None = None  # Side and stride, if outputs do not tile the input.
+    layout: OutputLayout | None = None  # Of the only output, if that is known without probing.
     missing_weights: list[str] = dataclasses.field(default_factory=list)
     revision: str | None = None
 
@@ -108,7 +109,7 @@ class Network:
         self.most_pixels = 224 * 224 * (4 if has_tokens else 1) if self.on_cpu else 2**31
         self._onednn = has_onednn(device)
         self._keywords = inspect.signature(self.module.forward).parameters
-        self._layouts: dict[int, OutputLayout] = {}
+        self._layouts: dict[int, OutputLayout] = {0: self.layout} if self.layout else {}
         self._lock, self._idle_copies = threading.RLock(), [self.module]
         self._hook_layers()
         self._original = self._copy(self.module)

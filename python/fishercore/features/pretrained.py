@@ -13,6 +13,7 @@ from PIL import Image
 from .._running.extras import require
 from ..errors import InputError
 from .hub import ModelFiles
+from .layouts import OutputLayout
 from .networks import Colors, Network
 
 _VGG_BLOCKS = {
@@ -21,6 +22,8 @@ _VGG_BLOCKS = {
     "vgg16": (2, 2, 3, 3, 3),
     "vgg19": (2, 2, 4, 4, 4),
 }
+# These give a class token, any registers, and then the patches row by row.
+_PLAIN_TRANSFORMERS = ("vit", "dinov2", "dinov2_with_registers", "dinov3_vit")
 
 
 def load_pretrained(name: str, layers: tuple[str, ...], revision: str | None) -> Network:
@@ -61,8 +64,18 @@ def _transformers_model(files: ModelFiles, layers: tuple[str, ...]) -> Network:
         resample=getattr(processor, "resample", None) or Image.Resampling.BILINEAR,
         processor=processor,
         patch=int(np.max(getattr(module.config, "patch_size", Network.patch))),
+        layout=None if layers else _known_layout(module),
         missing_weights=missing,
     )
+
+
+def _known_layout(module: Any) -> OutputLayout | None:
+    """Probing would cost the time of five images."""
+    config = module.config
+    if config.model_type not in _PLAIN_TRANSFORMERS or not isinstance(config.patch_size, int):
+        return None
+    registers = getattr(module.embeddings, "register_tokens", np.empty((1, 0)))
+    return OutputLayout(True, config.patch_size, before=1 + registers.shape[1])
 
 
 @contextmanager

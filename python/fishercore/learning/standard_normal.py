@@ -8,7 +8,7 @@ import numpy as np
 from .._running.threads import RUNNING
 from ..errors import InputError
 from ..models import GMM
-from ..sets import as_set, as_sets
+from ..sets import LazySets, as_set, as_sets
 from .learner import Learner
 
 
@@ -16,7 +16,10 @@ class _WidthLearner(Learner):
     def fit(self, sets: Any, labels: Any, given: Mapping[str, Any], *ignored: Any) -> Any:  # type: ignore[override]
         """Read no further than the first set that has rows."""
         self.checked(given)
-        for number, raw in enumerate(as_sets(sets)[1]):
+        sets = as_sets(sets)[1]
+        # Iterating would start whole batches of a network, and throw them away.
+        in_turn = map(sets.load, sets.items) if isinstance(sets, LazySets) else sets
+        for number, raw in enumerate(in_turn):
             if len(rows := as_set(raw, number)):
                 return self.learn(rows.shape[1]), None
         raise InputError("there are no descriptors to learn the width from: no set has any rows")
