@@ -5,6 +5,7 @@ include(cmake/InstructionSets.cmake)
 add_library(fishercore STATIC
   kernels/dispatch.cpp
   kernels/packed_matrix.cpp
+  kernels/rough_product.cpp
   mixture/assignment.cpp
   mixture/encoders.cpp
   mixture/models.cpp
@@ -17,6 +18,7 @@ add_library(fishercore STATIC
   pipeline/products.cpp
   pipeline/projection.cpp
   pipeline/reading.cpp
+  pipeline/rough_layer.cpp
   pipeline/summing.cpp
   pooling/generalized_max.cpp
   pooling/normalise.cpp
@@ -27,7 +29,6 @@ add_library(fishercore STATIC
   pursuit/lasso.cpp
   pursuit/learning.cpp
   pursuit/models.cpp
-  pursuit/screen.cpp
   pursuit/sparse_coding.cpp
   pursuit/supervised.cpp
   runtime/checks.cpp

@@ -202,7 +202,8 @@ def test_a_new_fit_sees_new_weights():
 
 
 @pytest.mark.parametrize(
-    ("precision", "most"), [("float32", 1e-4), ("auto", 0.05), ("bfloat16", 0.05), ("int8", 0.05)]
+    ("precision", "most"),
+    [("float32", 1e-4), ("auto", 0.05), ("bfloat16", 0.05), ("int16", 2e-3), ("int8", 0.05)],
 )
 def test_every_precision_stays_close(tmp_path, precision, most):
     from fishercore.features.arithmetic import supports
@@ -216,6 +217,19 @@ def test_every_precision_stays_close(tmp_path, precision, most):
         )
         < most
     )
+
+
+@pytest.mark.parametrize("precision", ["auto", "int16"])
+def test_short_numbers_neither_hide_nor_mind_missing_weights(tmp_path, precision):
+    from fishercore.features.arithmetic import supports
+
+    if not supports("cpu", precision):
+        pytest.skip("not on this processor")
+    save(tmp_path, "vit", VIT | {"hidden_size": 384}, transformers.AutoModelForImageClassification)
+    exact = describe(tmp_path, precision="float32")
+    assert error(describe(tmp_path, precision=precision), exact) < 0.05
+    with pytest.raises(fc.InputError, match="pooler"):
+        describe(tmp_path, layer="pooler", precision=precision)
 
 
 def test_auto_keeps_float32_for_a_module_that_needs_it():

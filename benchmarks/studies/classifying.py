@@ -96,7 +96,9 @@ def few_labels(args):
 
 
 def precisions(args):
-    kinds = "float32", "auto", "int8"
+    from fishercore.features.arithmetic import supports
+
+    kinds = [kind for kind in ("float32", "bfloat16", "int16", "int8") if supports("cpu", kind)]
     pairs = [(a, b) for a in kinds for b in kinds if a == b or "float32" in (a, b)]
     for name, count in ("fmd", 50), ("birds100", 30):
         rows = []

@@ -99,6 +99,19 @@ void bind_models(py::module_& module) {
             });
           },
           "descriptors"_a, "number"_a, "threads"_a);
+  py::class_<RoughLayer>(module, "RoughLayer")
+      .def(py::init([](const Floats& weights) { return RoughLayer(matrix_view(weights)); }),
+           "weights"_a)
+      .def(
+          "apply",
+          [](const RoughLayer& layer, const py::array& array, const Floats& bias, int threads) {
+            const Descriptors X = set_view(array, 0);
+            const Matrix offsets = matrix_view(bias);
+            return table_for(X, layer.size(), threads, [&](float* out, const Execution& on) {
+              layer.apply(X, offsets, out, on);
+            });
+          },
+          "X"_a, "bias"_a, "threads"_a);
 }
 
 }  // namespace fishercore::bindings

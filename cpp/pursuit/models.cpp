@@ -6,6 +6,7 @@
 
 #include "pipeline/codes.hpp"
 #include "pursuit/lasso.hpp"
+#include "pursuit/screen.hpp"
 #include "pursuit/sparse_coding.hpp"
 
 namespace fishercore {
@@ -60,8 +61,7 @@ bool are_aligned(const PackedDictionary& dictionary, const Stage& stage) {
 void add_screen(PackedDictionary& dictionary, PaddedMatrix& unpadded, const PackedAffine* coder) {
   const Index atoms = dictionary.atom_count();
   const bool lasso = !dictionary.thresholds.empty();
-  if (lasso ||
-      !RoughProduct::pays(dictionary.width, atoms, dictionary.steps(), dictionary.is_hybrid()))
+  if (lasso || !screening_pays(dictionary.width, atoms, dictionary.steps(), dictionary.is_hybrid()))
     return;
   for (const Stage& stage : dictionary.stages) {
     if (are_aligned(dictionary, stage)) return;

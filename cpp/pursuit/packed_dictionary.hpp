@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "pursuit/screen.hpp"
+#include "kernels/rough_product.hpp"
 
 namespace fishercore {
 

@@ -1,33 +1,24 @@
-// Rough slopes for dense descriptors, at half the cost of exact ones.
+// When the pursuit takes its slopes from a RoughProduct, and checks each step against its margin.
 #pragma once
 
-#include "kernels/packed_matrix.hpp"
+#include "kernels/table.hpp"
 
 namespace fishercore {
 
-/// A product whose two sides are scaled to a fixed length and rounded to int16, as in
-/// mixture/screen.hpp. By Cauchy and Schwarz, an entry is off by at most the step of its row times
-/// `error_per_step` of its column. The pursuit checks each of its steps against that margin.
-class RoughProduct {
- public:
-  explicit RoughProduct(Rows atoms);
+/// Whether, on this processor, it saves more than checking so many steps costs.
+inline bool screening_pays(Index width, Index atoms, Index steps, bool hybrid) {
+  const bool fused = kernels::active().can_fuse_pairs(), avx2 = kernels::active().lanes == 8;
+  // Measured: checking a step costs what so many atoms save, and a hybrid's two products cost more
+  // than one.
+  const Index least_atoms = (fused ? 11 : 16) * steps + (hybrid ? 30000 / width : 0);
+  return (fused || avx2) && width >= 256 && atoms >= least_atoms;
+}
 
-  /// Whether, on this processor, it saves more than checking so many steps costs.
-  static bool pays(Index width, Index atoms, Index steps, bool hybrid);
-  /// Whether a row is for this product. The float one is quicker where it can skip zeros. Only the
-  /// row itself decides, so that its code does not depend on its company.
-  static bool suits(const float* row, float squared_length);
-
-  /// For the worst of `count` columns.
-  float error_per_step(Index first, Index count) const;
-  /// At most kMaxTile rows. Also gives the step of each.
-  void multiply(Rows rows, const float* squared_lengths, Rows out, float* row_steps,
-                Upcoming upcoming) const;
-
- private:
-  PackedMatrix pairs_;
-  Buffer<float> steps_;  ///< What one unit of each column's integers stands for.
-  float error_;
-};
+/// The float product is quicker where it can skip zeros. Only the row itself decides, so that its
+/// code does not depend on its company.
+inline bool suits_screen(const float* row, float squared_length) {
+  // The rounding does not scale up what is shorter.
+  return squared_length > 1e-12f && kernels::active().count_zeros(row, 128) < 16;
+}
 
 }  // namespace fishercore

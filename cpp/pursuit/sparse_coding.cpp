@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "pursuit/lasso.hpp"
+#include "pursuit/screen.hpp"
 
 namespace fishercore {
 
@@ -35,7 +36,7 @@ void SparseCoding::code(Segment& segment) const {
   tile->emphasis.clear();
   const auto screens = [&](Index i) {
     return may_screen_ && dictionary_->rough &&
-           RoughProduct::suits(row(segment.rows, i), segment.squared_lengths[i]);
+           suits_screen(row(segment.rows, i), segment.squared_lengths[i]);
   };
   for (Index begin = 0, end = 0; begin < segment.rows.count; begin = end) {
     tile->screened = screens(end++);

@@ -6,4 +6,5 @@
 #include "fishercore/errors.hpp"
 #include "fishercore/learning.hpp"
 #include "fishercore/products.hpp"
+#include "fishercore/rough_layer.hpp"
 #include "fishercore/sift.hpp"

@@ -1,4 +1,4 @@
-// Matching pursuit on slopes that are known only to within a margin; see pursuit/screen.hpp.
+// Matching pursuit on slopes that are known only to within a margin; see kernels/rough_product.hpp.
 //
 // The rough slopes nominate an atom. One pass over the residual then takes the previous step and
 // finds that atom's exact slope, so the check costs little more than the residual alone.

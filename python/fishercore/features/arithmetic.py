@@ -1,8 +1,9 @@
-"""Runs a PyTorch module's heavy operations through oneDNN, in float32, bfloat16 or int8.
+"""Runs a PyTorch module's heavy operations in float32, bfloat16, int16 or int8.
 
 PyTorch itself reorders the weights on every call, and sends float32 products and all attention to
-MKL, which is slow on AMD. Here the three operations are intercepted as the module calls them, so
-any module works unchanged, and nothing is compiled. Needs the ``deep`` extra.
+MKL, which uses no AVX-512 on AMD. Here the three operations are intercepted as the module calls
+them, and sent to oneDNN or to our core. So any module works unchanged, and nothing is compiled.
+Needs the ``deep`` extra.
 """
 
 from __future__ import annotations
@@ -10,29 +11,39 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional
 
+from .. import _core
+
 _NO_ACTIVATION: tuple[Any, ...] = "none", [], ""
-_LEAST_INT8_WIDTH = 128  # Narrower products are too short to repay the rounding.
+_LEAST_INTEGER_WIDTH = 128  # Narrower products are too short to repay the rounding.
 _MOST_TOKENS = 2048  # Past this, the table of all pairs should not be held.
 
 
-def quickest_precision(device: Any) -> str:
-    """The quickest arithmetic that the device has instructions for."""
+def quickest_precision(device: Any, module: Any) -> str:
+    """The quickest arithmetic that the device has instructions for, and the module a use."""
     if torch.device(device).type == "cuda":
         return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
     if not has_onednn(device):
         return "float32"
     if torch.cpu._is_avx512_bf16_supported():
         return "bfloat16"
-    return "int8" if torch.cpu._is_vnni_supported() else "float32"
+    if not any(isinstance(part, torch.nn.Linear) for part in module.modules()):
+        return "float32"
+    if torch.cpu._is_vnni_supported():
+        return "int8"
+    # With AVX-512 but no VNNI, int16 is no quicker than float32.
+    return "float32" if _has_avx512() else "int16"
 
 
 def supports(device: Any, precision: str) -> bool:
     """Without VNNI, int8 sums would saturate. Without AVX-512, oneDNN has no bfloat16."""
     if precision == "int8":
         return has_onednn(device) and torch.cpu._is_vnni_supported()
+    if precision == "int16":
+        return has_onednn(device)
     return (
         precision != "bfloat16"
         or not has_onednn(device)
@@ -45,13 +56,18 @@ def has_onednn(device: Any) -> bool:
     return torch.device(device).type == "cpu" and x86 and torch.backends.mkldnn.is_available()
 
 
-class OneDnn(torch.overrides.TorchFunctionMode):
+def _has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+class QuickOperations(torch.overrides.TorchFunctionMode):
     """The context of one pass. `packed` keeps a slot for each parameter from pass to pass."""
 
     def __init__(self, precision: str, packed: dict[int, Any]) -> None:
         super().__init__()
         self._dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
-        self._int8, self._packed = precision == "int8", packed
+        self._packed = packed
+        self._in_integers = {"int8": self._linear_int8, "int16": self._linear_int16}.get(precision)
         self._handlers: dict[Any, Callable[..., Any]] = {
             functional.linear: self._linear,
             functional.conv2d: self._convolution,
@@ -76,11 +92,25 @@ class OneDnn(torch.overrides.TorchFunctionMode):
     def _linear(self, x: Any, weight: Any, bias: Any = None) -> Any:
         if id(weight) not in self._packed or weight.ndim != 2 or x.ndim < 2:
             return None
-        if self._int8 and min(weight.shape) >= _LEAST_INT8_WIDTH:
-            return self._linear_int8(x, weight, bias)
+        if self._in_integers and min(weight.shape) >= _LEAST_INTEGER_WIDTH:
+            return self._in_integers(x, weight, bias)
+        if not _has_avx512():  # MKL is then the quicker, as it is for attention.
+            return None
         mkldnn = torch.ops.mkldnn
         packed = self._pack(weight, lambda: mkldnn._reorder_linear_weight(self._cast(weight), 256))
         return mkldnn._linear_pointwise(self._cast(x), packed, self._cast(bias), *_NO_ACTIVATION)
+
+    def _linear_int16(self, x: Any, weight: Any, bias: Any) -> Any:
+        def pack() -> Any:
+            values = weight.numpy(force=True)
+            return np.isfinite(values).all() and _core.RoughLayer(values)
+
+        if not (layer := self._pack(weight, pack)):  # Missing weights are NaN, and must show.
+            return None
+        rows = x.reshape(-1, x.shape[-1]).float().contiguous().numpy(force=True)
+        offsets = torch.zeros(len(weight)) if bias is None else bias
+        products = layer.apply(rows, offsets.numpy(force=True), torch.get_num_threads())
+        return torch.from_numpy(products).view(*x.shape[:-1], len(weight))
 
     def _linear_int8(self, x: Any, weight: Any, bias: Any) -> Any:
         """Every token and every output has its own step, so a few large ones spoil no others."""
@@ -144,7 +174,7 @@ class OneDnn(torch.overrides.TorchFunctionMode):
         masked = more or any(torch.is_tensor(option) or option for option in named.values())
         if masked or query.ndim != 4 or not query.shape[:2] == key.shape[:2] == value.shape[:2]:
             return None
-        if not 64 <= key.shape[2] <= _MOST_TOKENS:
+        if not (_has_avx512() and 64 <= key.shape[2] <= _MOST_TOKENS):
             return None
         query = self._cast(query) * (query.shape[-1] ** -0.5 if scale is None else scale)
         key, value = self._cast(key), self._cast(value)

@@ -16,7 +16,7 @@ from .base import ImageTransformer
 from .extraction import Extractor
 from .images import ImageLike, learn_window, numbered_images
 
-_PRECISION = one_of("auto", "float32", "bfloat16", "int8")
+_PRECISION = one_of("auto", "float32", "bfloat16", "int16", "int8")
 
 
 class DeepFeatures(ImageTransformer):
@@ -40,7 +40,7 @@ class DeepFeatures(ImageTransformer):
     crop : bool, default=False
         Let a transformers model resize and crop in its own way, unless `sizes` or `keep_aspect`
         is given.
-    precision : {"auto", "float32", "bfloat16", "int8"}, default="auto"
+    precision : {"auto", "float32", "bfloat16", "int16", "int8"}, default="auto"
         "auto" is the quickest that the processor has, if it stays close to "float32" on a probe.
         "float32" is exact, and also decodes large JPEG files in full.
     keep_aspect : bool, default=False

@@ -119,7 +119,11 @@ class Network:
         self._size = sum(weight.numel() for weight in self.module.parameters())
         small = self._size < _LEAST_PARAMETERS
         wanted = (
-            precision if precision != "auto" else "float32" if small else quickest_precision(device)
+            precision
+            if precision != "auto"
+            else "float32"
+            if small
+            else quickest_precision(device, self.module)
         )
         if self.missing_weights or wanted != "float32":
             sample = sample_levels(side, side)[None]
@@ -216,7 +220,7 @@ class Network:
     @contextmanager
     def _running(self) -> Iterator[Any]:
         """Give a module that no other thread is in, since `forward` may keep state."""
-        from .arithmetic import OneDnn
+        from .arithmetic import QuickOperations
 
         torch = require("torch", "deep")
         with ExitStack() as stack:
@@ -235,7 +239,7 @@ class Network:
             if self.precision == "bfloat16":
                 stack.enter_context(torch.autocast(torch.device(self.device).type, torch.bfloat16))
             if self._onednn:
-                stack.enter_context(OneDnn(self.precision, self._packed))
+                stack.enter_context(QuickOperations(self.precision, self._packed))
             yield module
 
     @staticmethod
