@@ -37,6 +37,11 @@ def encode_files(pipeline, paths, top_k=5, **options):
     return fc.fisher_encode(features.transform(paths), gmm, top_k=top_k, progress=False, **options)
 
 
+def assert_like_vlfeat(pipeline, paths, theirs):
+    # VLFeat's fast mode is top_k=1, where the small differences in SIFT move some descriptors.
+    same_vectors(encode_files(pipeline, paths, top_k=1), theirs, tolerance=0.4)
+
+
 def jpeg_to_sfv(pipeline, paths):
     (_, pca), gmm = pipeline
 
@@ -46,7 +51,6 @@ def jpeg_to_sfv(pipeline, paths):
         return partial(vlfeat.files_to_fisher, paths, pca.mean_, pca.components_, gmm)
 
     def check(_, theirs):
-        # VLFeat's fast mode is top_k=1, where the small differences in SIFT move some descriptors.
-        same_vectors(encode_files(pipeline, paths, top_k=1), theirs, tolerance=0.4)
+        assert_like_vlfeat(pipeline, paths, theirs)
 
     return Case(partial(encode_files, pipeline, paths), {"VLFeat": vlfeat}, check)

@@ -1,6 +1,5 @@
 """Results as a Markdown table, which also reads well in a terminal, and as one chart."""
 
-import os
 from statistics import geometric_mean
 
 from harness import BEST, OURS, OVERHEAD, PRODUCT, VARIANT
@@ -83,13 +82,15 @@ def _speedups(results):
 
 
 def _grid_summary(results):
-    pairs = _speedups(result for result in results)
+    import fishercore as fc
+
+    pairs = _speedups(results)
     if not pairs:
         return
     if speedups := [speedup for speedup, result in pairs if result.kind != VARIANT]:
         mean, target = (
             geometric_mean(speedups),
-            _GRID_TARGETS.get(os.environ.get("FISHERCORE_ISA"), 4),
+            _GRID_TARGETS.get(fc.info()["isa"], 4),
         )
         verdict = "met" if mean >= target else "MISSED"
         yield f"Geometric mean of {len(speedups)} cells: {mean:.2f}x (target {target}x: {verdict})."

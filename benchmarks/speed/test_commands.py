@@ -98,7 +98,7 @@ def test_fit_with_sift(compare, work):
     )
 
 
-def encoding(work, name, inputs, steps, gmm, tolerance, **arrays):
+def encoding(work, name, inputs, steps, gmm, check, **arrays):
     encoder = fc.FisherVector(top_k=5)
     encoder.model_ = gmm
     fc.save(make_pipeline(*steps, encoder), work / "model.npz")
@@ -110,17 +110,22 @@ def encoding(work, name, inputs, steps, gmm, tolerance, **arrays):
         name,
         partial(ours, "encode", work / "model.npz", inputs, "-o", outputs[0], "--overwrite"),
         partial(plain, name, work / "arrays.npz", inputs, outputs[1]),
-        lambda *_: same_vectors(*map(np.load, outputs), tolerance),
+        lambda *_: check(*map(np.load, outputs)),
     )
 
 
 def test_encode_images(against_script, work, workloads):
     pytest.importorskip("vlfeat")
-    (sift, pca), gmm = image_cases.fit_sfv_pipeline(workloads)
+    pipeline = (sift, pca), gmm = image_cases.fit_sfv_pipeline(workloads)
     arrays = {"mean": pca.mean_, "axes": pca.components_}
-    # VLFeat's fast mode keeps one component, and we keep five.
+
+    def check(our_vectors, their_vectors):
+        paths = sorted((work / "train").glob("*/*"))[:10]
+        same_vectors(image_cases.encode_files(pipeline, paths), our_vectors[:10], 1e-4)
+        image_cases.assert_like_vlfeat(pipeline, paths, their_vectors[:10])
+
     against_script(
-        *encoding(work, "encode_images", work / "train", [sift, pca], gmm, 0.8, **arrays)
+        *encoding(work, "encode_images", work / "train", [sift, pca], gmm, check, **arrays)
     )
 
 
@@ -130,6 +135,5 @@ def test_encode_sets(against_script, work, workloads):
     rows = workloads.rows(40_000, 64)
     for number in range(len(list((work / "train").glob("*/*")))):
         np.save(work / "sets" / "all" / f"{number:04}.npy", rows[12 * number :][:2000])
-    against_script(
-        *encoding(work, "encode_sets", work / "sets", [], workloads.model(fc.GMM, 64, 256), 0.05)
-    )
+    gmm = workloads.model(fc.GMM, 64, 256)
+    against_script(*encoding(work, "encode_sets", work / "sets", [], gmm, same_vectors))
