@@ -83,6 +83,24 @@ def test_many_sets_are_compared_on_a_part_and_learned_whole(monkeypatch):
     assert "30 sets" in model.choice_ and model.score(draw(y, "mean", 1), y) > 0.95
 
 
+@pytest.mark.parametrize(("limit", "rows_of_folds"), [("auto", 100), (700, 700)])
+def test_only_the_folds_take_a_smaller_sample_and_only_by_default(
+    monkeypatch, limit, rows_of_folds
+):
+    monkeypatch.setattr(comparison, "_ROWS_FOR_A_FOLD", 100)
+    fit, limits = fc.VLAD.fit, []
+
+    def noting_fit(self, *data):
+        limits.append(self.max_descriptors)
+        return fit(self, *data)
+
+    monkeypatch.setattr(fc.VLAD, "fit", noting_fit)
+    y = np.arange(30) % 3
+    model = fc.SetClassifier([fc.VLAD(max_descriptors=limit)]).fit(draw(y, "mean"), y)
+    assert limits == [limit, *[rows_of_folds] * 5]
+    assert model.encoders_[0].max_descriptors == limit
+
+
 def test_the_same_model_at_any_thread_count(eight_cores):
     y = np.arange(30) % 3
     one, five = (

@@ -24,6 +24,7 @@ _Array = NDArray[Any]
 _SETS_TO_FORGET = 600
 _MOST_COMPARED = 4000
 _SETS_FOR_FIVE_FOLDS = 150
+_ROWS_FOR_A_FOLD = 50_000
 
 
 class View(NamedTuple):
@@ -85,7 +86,11 @@ class Comparison:
 
     def _grams_after(self, learned: _Array) -> dict[str, _Array]:
         """The Gram matrices of encoders that know only the `learned` sets, or as good as."""
-        again = {name: own for name, own in self.fitted.items() if _remembers(own, len(self.sets))}
+        again = {
+            name: _for_a_fold(own)
+            for name, own in self.fitted.items()
+            if _remembers(own, len(self.sets))
+        }
         views = {name: view for name, view in self.views.items() if name not in again}
         labels = None if self.task.labels is None else self.task.labels[learned]
         try:
@@ -153,3 +158,11 @@ def _remembers(encoder: Any, n_sets: int) -> bool:
         return False
     supervised = inner.learner.needs_labels is not None
     return supervised or (bool(inner.learner.sizes) and n_sets < _SETS_TO_FORGET)
+
+
+def _for_a_fold(encoder: Any) -> Any:
+    """A model that is only compared, and then dropped, can do with a smaller sample."""
+    inner = learning_part(own := clone(encoder))
+    if inner.learner.needs_labels is None and inner.max_descriptors == "auto":
+        inner.set_params(max_descriptors=_ROWS_FOR_A_FOLD)
+    return own
