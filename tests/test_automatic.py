@@ -8,6 +8,7 @@ from sklearn.model_selection import cross_val_score
 
 import fishercore as fc
 from fishercore.estimators import comparison, descriptor_contributions
+from fishercore.sets import sampling
 
 
 def draw(y, where, seed=0, strength=1.0):
@@ -83,10 +84,14 @@ def test_many_sets_are_compared_on_a_part_and_learned_whole(monkeypatch):
     assert "30 sets" in model.choice_ and model.score(draw(y, "mean", 1), y) > 0.95
 
 
-@pytest.mark.parametrize(("limit", "rows_of_folds"), [("auto", 100), (700, 700)])
+@pytest.mark.parametrize(
+    ("limit", "most_bytes", "rows_of_folds"),
+    [("auto", 10**9, 100), (700, 10**9, 700), ("auto", 80 * 12 * 4, 80)],
+)
 def test_only_the_folds_take_a_smaller_sample_and_only_by_default(
-    monkeypatch, limit, rows_of_folds
+    monkeypatch, limit, most_bytes, rows_of_folds
 ):
+    monkeypatch.setattr(sampling, "AUTO_BYTES", most_bytes)
     monkeypatch.setattr(comparison, "_ROWS_FOR_A_FOLD", 100)
     fit, limits = fc.VLAD.fit, []
 

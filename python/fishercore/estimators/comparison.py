@@ -12,7 +12,7 @@ from sklearn.base import clone
 from ..errors import InputError, SetError, UnreadableFileError
 from ..learning.products import CentredMatrix, JoinedMatrix
 from ..sets import LazySets
-from ..sets.sampling import SampledOnce
+from ..sets.sampling import SampledOnce, most_automatic_rows
 from .choosing import Choice, Fold, blended, choose
 from .folds import fold_numbers
 from .passes import Running, encode_all, fit_encoder, learning_part
@@ -164,5 +164,6 @@ def _for_a_fold(encoder: Any) -> Any:
     """A model that is only compared, and then dropped, can do with a smaller sample."""
     inner = learning_part(own := clone(encoder))
     if inner.learner.needs_labels is None and inner.max_descriptors == "auto":
-        inner.set_params(max_descriptors=_ROWS_FOR_A_FOLD)
+        width = getattr(encoder, "encoder_", encoder).encoder().core.width
+        inner.set_params(max_descriptors=min(_ROWS_FOR_A_FOLD, most_automatic_rows(width)))
     return own

@@ -96,6 +96,11 @@ class SampledOnce(LazySets):
         return LazySets(found.items, found.load) if isinstance(found, SampledOnce) else found
 
 
+def most_automatic_rows(width: int) -> int:
+    """The rows of this width that fit the bytes of an automatic sample."""
+    return max(1, AUTO_BYTES // (4 * max(1, width)))
+
+
 def is_rereadable(sets: Any) -> bool:
     """Whether the sets can be read again, and in any order."""
     return is_resident(sets) or isinstance(sets, LazySets)
@@ -185,7 +190,7 @@ class _Sampler:
     def capacity(self) -> int:
         if self.limit != "auto":
             return self.limit or sys.maxsize
-        rows = max(1, AUTO_BYTES // (4 * max(1, self.width)))
+        rows = most_automatic_rows(self.width)
         return rows if self.every_set else min(rows, AUTO_ROWS)
 
     def add(self, index: int, descriptors: np.ndarray) -> None:
